@@ -1,0 +1,101 @@
+//! Streamable HTTP for clients of both eras, on one endpoint.
+
+use super::read_message;
+use super::response::{self, Exchange, Refusal, Response};
+use super::sessions::{Seat, Sessions};
+use crate::wire::era::{self, Era};
+use crate::wire::{Handler, Message, Outbox, Raw, Request, RpcError, headers};
+use futures_util::{StreamExt, stream};
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode};
+use hyper::body::Incoming;
+use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
+
+pub async fn answer(
+    sessions: &Sessions,
+    request: http::Request<Incoming>,
+) -> Result<Response, Refusal> {
+    let (head, body) = request.into_parts();
+    let text = |name| head.headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let version = text(headers::VERSION);
+    let session = text(headers::SESSION).filter(|_| version != Some(era::MODERN));
+    if let (Some(_), Some(version)) = (session, version)
+        && !era::LEGACY.contains(&version)
+    {
+        return Err(Refusal::rpc(None, era::unsupported(version)));
+    }
+    let query = head.uri.query().unwrap_or_default();
+    match (&head.method, session) {
+        (&Method::POST, _) => {}
+        (&Method::GET, Some(id)) => return Ok(listen(sessions.find(id)?)),
+        (&Method::DELETE, Some(id)) => {
+            sessions.find(id)?;
+            sessions.end(id);
+            return Ok(response::empty(StatusCode::OK));
+        }
+        _ => return Err(Refusal::method("POST")),
+    }
+    let message = read_message(&head.headers, body).await?;
+    let (mut opened, stream) = (None, Outbox::default());
+    let seat = match (&message, session) {
+        (Message::Request(request), _) if is_handshake(request) => {
+            let (id, seat) = sessions.open(query)?;
+            opened = HeaderValue::try_from(id).ok();
+            seat
+        }
+        (_, Some(id)) => sessions.find(id)?,
+        (Message::Request(request), None) => {
+            verify(request, &head)
+                .map_err(|error| Refusal::rpc(Some(request.id.clone()), error))?;
+            sessions.sessionless(query)?
+        }
+        (Message::Notification(_), None) => return Ok(response::empty(StatusCode::ACCEPTED)),
+        (_, None) => {
+            return Err(Refusal::new(
+                StatusCode::BAD_REQUEST,
+                "this needs an `Mcp-Session-Id` header",
+            ));
+        }
+    };
+    let (reply, era) = match message {
+        // Clients that share a seat choose their ids alone, so the peer does not track these.
+        Message::Request(request) if session.is_none() && opened.is_none() => {
+            let (session, id, stream) = (seat.session.clone(), request.id.clone(), stream.clone());
+            let reply = async {
+                Some(Message::Response { id, outcome: session.request(request, stream).await })
+            };
+            (Some(Box::pin(reply) as _), Era::Modern)
+        }
+        message => (seat.session.peer.dispatch(&seat.session, message, &stream), Era::Legacy),
+    };
+    let Some(reply) = reply else { return Ok(response::empty(StatusCode::ACCEPTED)) };
+    let mut response = Exchange::new(reply, stream, Some((seat, era))).respond(&head.headers).await;
+    response.headers_mut().extend(opened.map(|id| (headers::SESSION, id)));
+    Ok(response)
+}
+
+fn is_handshake(request: &Request) -> bool {
+    request.method == "initialize"
+        && request.params.get("_meta").and_then(|meta| meta.member(era::VERSION_KEY)).is_none()
+}
+
+/// A request outside any session must be a valid modern one.
+fn verify(request: &Request, head: &Parts) -> Result<(), RpcError> {
+    let meta = request.params.object("_meta").unwrap_or_default();
+    let version = meta.get(era::VERSION_KEY).and_then(Raw::string);
+    headers::verify(
+        request,
+        &version.ok_or_else(|| era::missing_meta(era::VERSION_KEY))?,
+        &head.headers,
+    )?;
+    Era::claimed_by(&meta).map(drop)
+}
+
+/// The legacy stream for messages that belong to no request.
+fn listen(seat: Arc<Seat>) -> Response {
+    let replaced = CancellationToken::new();
+    std::mem::replace(&mut *seat.stream.lock(), replaced.clone()).cancel();
+    let messages = stream::poll_fn(move |context| seat.session.peer.outbox.poll_next(context));
+    response::events(messages.take_until(replaced.cancelled_owned()))
+}

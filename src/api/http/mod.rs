@@ -1,0 +1,115 @@
+//! The HTTP listener: MCP at `/mcp`, and the control API at `/rpc`.
+
+mod gate;
+mod mcp;
+mod response;
+mod sessions;
+
+pub use gate::Gate;
+
+use super::control::Control;
+use crate::wire::{MAX_FRAME, Message, Outbox, Peer, RpcError, code, too_large};
+use http::{HeaderMap, Method, Request, StatusCode, header};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::{Body as _, Incoming};
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use response::{Exchange, Refusal, Response};
+use sessions::Sessions;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpStream};
+
+/// A connection that has not shown a token by then is closed, so strangers cannot pile them up.
+const ADMISSION: Duration = Duration::from_secs(30);
+
+struct Site {
+    control: Arc<Control>,
+    gate: Gate,
+    sessions: Sessions,
+}
+
+pub async fn serve(listener: TcpListener, control: Arc<Control>, gate: Gate) {
+    let site = Arc::new(Site { sessions: Sessions::new(control.clone()), control, gate });
+    let accepting = async {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => _ = tokio::spawn(attend(stream, site.clone())),
+                Err(error) => super::pause_after(error).await,
+            }
+        }
+    };
+    tokio::join!(accepting, site.sessions.expire());
+}
+
+async fn attend(stream: TcpStream, site: Arc<Site>) {
+    _ = stream.set_nodelay(true);
+    let is_admitted = AtomicBool::new(false);
+    let service = hyper::service::service_fn(|request| async {
+        let response = site.route(request, &is_admitted).await;
+        Ok::<_, Infallible>(response.unwrap_or_else(Refusal::into_response))
+    });
+    let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+    let mut connection = std::pin::pin!(connection);
+    if tokio::time::timeout(ADMISSION, &mut connection).await.is_err() && is_admitted.load(Relaxed)
+    {
+        _ = connection.await;
+    }
+}
+
+impl Site {
+    async fn route(
+        &self,
+        request: Request<Incoming>,
+        is_admitted: &AtomicBool,
+    ) -> Result<Response, Refusal> {
+        let settings = self.control.hub.supervisor.settings();
+        self.gate.check_provenance(request.headers(), &settings.daemon)?;
+        let path = request.uri().path().trim_end_matches('/');
+        if path != "/mcp" || !self.gate.is_open {
+            self.gate.check_token(request.headers())?;
+        }
+        is_admitted.store(true, Relaxed);
+        match (path, request.method()) {
+            ("/mcp", _) => mcp::answer(&self.sessions, request).await,
+            ("/rpc", &Method::POST) => Box::pin(self.control(request)).await,
+            ("/rpc", _) => Err(Refusal::method("POST")),
+            _ => Err(Refusal::new(StatusCode::NOT_FOUND, "there is nothing here; MCP is at /mcp")),
+        }
+    }
+
+    async fn control(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
+        let (head, body) = request.into_parts();
+        let (message, stream) = (read_message(&head.headers, body).await?, Outbox::default());
+        match Arc::<Peer>::default().dispatch(&self.control.handler(), message, &stream) {
+            Some(reply) => Ok(Exchange::new(reply, stream, None).respond(&head.headers).await),
+            None => Ok(response::empty(StatusCode::ACCEPTED)),
+        }
+    }
+}
+
+async fn read_message(headers: &HeaderMap, body: Incoming) -> Result<Message, Refusal> {
+    // A web page can send other types to any address without asking first.
+    let content_type =
+        headers.get(header::CONTENT_TYPE).and_then(|value| value.as_bytes().get(..16));
+    if !content_type.is_some_and(|name| name.eq_ignore_ascii_case(b"application/json")) {
+        return Err(Refusal::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "`Content-Type` must be application/json",
+        ));
+    }
+    let oversized = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, too_large());
+    if body.size_hint().lower() > MAX_FRAME as u64 {
+        return Err(oversized());
+    }
+    let body = Limited::new(body, MAX_FRAME).collect().await.map_err(|error| match error
+        .is::<hyper::Error>(
+    ) {
+        true => Refusal::rpc(None, RpcError::new(code::PARSE, error)),
+        false => oversized(),
+    })?;
+    Message::parse(body.to_bytes())
+        .map_err(|malformed| Refusal::rpc(malformed.outline.id, malformed.error))
+}

@@ -1,0 +1,178 @@
+//! HTTP responses: plain JSON where that is enough, an event stream where it is not.
+
+use super::sessions::Seat;
+use crate::wire::era::Era;
+use crate::wire::{Message, Outbox, Raw, Reply, RpcError, code};
+use bytes::Bytes;
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use http::header::{self, HeaderName};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::body::Frame;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use tokio::time::timeout;
+
+/// Proxies and HTTP clients give up on a silent response, some after 30 s.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+pub type Response = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
+
+pub fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Either::Left(Full::default()));
+    *response.status_mut() = status;
+    response
+}
+
+fn json(status: StatusCode, message: &Message) -> Response {
+    let mut response = empty(status);
+    *response.body_mut() = Either::Left(message.encode().into());
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+pub fn events(messages: impl Stream<Item = Message> + Send + 'static) -> Response {
+    let chunks = stream::unfold(Box::pin(messages), |mut messages| async move {
+        let chunk = match timeout(KEEP_ALIVE, messages.next()).await {
+            Ok(message) => {
+                let mut event = String::from("event: message\ndata: ");
+                message?.write(&mut event);
+                (event + "\n\n").into()
+            }
+            Err(_) => Bytes::from_static(b":\n\n"),
+        };
+        Some((chunk, messages))
+    });
+    let frames = chunks.map(|chunk| Ok(Frame::data(chunk)));
+    let mut response = Response::new(Either::Right(StreamBody::new(frames).boxed_unsync()));
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache"),
+        ("x-accel-buffering", "no"),
+    ];
+    for (name, value) in headers {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// The messages that one POST gives rise to, ending with its response.
+pub struct Exchange {
+    reply: Option<Reply>,
+    stream: Outbox,
+    seat: Option<(Arc<Seat>, Era)>,
+}
+
+impl Exchange {
+    pub fn new(reply: Reply, stream: Outbox, seat: Option<(Arc<Seat>, Era)>) -> Self {
+        Self { reply: Some(reply), stream, seat }
+    }
+
+    pub async fn respond(mut self, request_headers: &HeaderMap) -> Response {
+        let first = loop {
+            let first = match timeout(KEEP_ALIVE, self.next()).await {
+                Ok(Some(last @ (Message::Response { .. } | Message::Batch(_)))) => {
+                    return json(self.status(&last), &last);
+                }
+                Ok(None) => break None,
+                interim => interim.ok().flatten(),
+            };
+            if accepts_events(request_headers) {
+                break first;
+            }
+        };
+        events(stream::iter(first).chain(self))
+    }
+
+    /// The modern era repeats some errors in the status.
+    fn status(&self, response: &Message) -> StatusCode {
+        let (Message::Response { outcome: Err(error), .. }, Some((_, Era::Modern))) =
+            (response, &self.seat)
+        else {
+            return StatusCode::OK;
+        };
+        match error.code() {
+            Some(code::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+            Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION) => {
+                StatusCode::BAD_REQUEST
+            }
+            _ => StatusCode::OK,
+        }
+    }
+}
+
+fn accepts_events(headers: &HeaderMap) -> bool {
+    headers
+        .get_all(header::ACCEPT)
+        .iter()
+        .any(|value| value.to_str().is_ok_and(|types| types.contains("text/event-stream")))
+}
+
+impl Stream for Exchange {
+    type Item = Message;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Message>> {
+        if let Some(Poll::Ready(response)) =
+            self.reply.as_mut().map(|reply| reply.poll_unpin(context))
+        {
+            self.reply = None;
+            // This is the task that would be woken, and it is awake.
+            self.stream.forget_consumer();
+            response.into_iter().for_each(|response| self.stream.send(response));
+            self.stream.close();
+        }
+        self.stream.poll_next(context)
+    }
+}
+
+/// A modern client cancels by hanging up. A legacy one does not, so its request runs on.
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.stream.close();
+        if let (Some(reply), Some((seat, Era::Legacy))) = (self.reply.take(), self.seat.take())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(reply.map(move |_| drop(seat)));
+        }
+    }
+}
+
+/// A request that is turned away before it reaches the hub.
+pub struct Refusal(Box<Response>);
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl std::fmt::Display) -> Self {
+        let outcome = Err(RpcError::new(code::INVALID_REQUEST, message));
+        Self(Box::new(json(status, &Message::Response { id: Raw::NULL, outcome })))
+    }
+
+    pub fn rpc(id: Option<Raw>, error: RpcError) -> Self {
+        let response = Message::Response { id: id.unwrap_or(Raw::NULL), outcome: Err(error) };
+        Self(Box::new(json(StatusCode::BAD_REQUEST, &response)))
+    }
+
+    pub fn unauthorized(message: &str) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, message)
+            .with(header::WWW_AUTHENTICATE, r#"Bearer realm="khabot""#)
+    }
+
+    pub fn method(allowed: &'static str) -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, format!("use {allowed}"))
+            .with(header::ALLOW, allowed)
+    }
+
+    fn with(mut self, name: HeaderName, value: &'static str) -> Self {
+        self.0.headers_mut().insert(name, HeaderValue::from_static(value));
+        self
+    }
+
+    pub fn into_response(self) -> Response {
+        *self.0
+    }
+}

@@ -1,0 +1,88 @@
+//! The private Unix socket. A connection opens with one line each way, then carries JSON-RPC.
+
+use super::control::Control;
+use crate::hub::{Attachment, Session};
+use crate::platform::files::user_id;
+use crate::supervisor::{Caller, Origin};
+use crate::wire::lines::{self, Line};
+use crate::wire::{Handler, Peer};
+use futures_util::StreamExt;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{UnixListener, UnixStream};
+
+#[derive(Serialize, Deserialize)]
+pub struct Hello {
+    pub version: Version,
+    /// None opens the control API.
+    pub mcp: Option<Attach>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Attach {
+    pub origin: Origin,
+    /// Servers that this client called through an earlier daemon.
+    pub used: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Welcome {
+    Ready,
+    /// This daemon is leaving, so that the client's newer binary can take its place.
+    Leaving,
+}
+
+pub fn own_version() -> Version {
+    crate::VERSION.parse().expect("cargo checks the version")
+}
+
+pub async fn serve(listener: UnixListener, control: Arc<Control>) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => _ = tokio::spawn(attend(stream, control.clone())),
+            Err(error) => super::pause_after(error).await,
+        }
+    }
+}
+
+async fn attend(stream: UnixStream, control: Arc<Control>) -> Option<()> {
+    stream.peer_cred().ok().filter(|peer| peer.uid() == user_id())?;
+    let (input, mut output) = stream.into_split();
+    let mut input = lines::lines(input);
+    let Line::Whole(line) = input.next().await?.ok()? else { return None };
+    let hello: Hello = serde_json::from_slice(&line).ok()?;
+    let is_leaving = hello.version > own_version() && control.yield_to_newer();
+    let welcome = if is_leaving { Welcome::Leaving } else { Welcome::Ready };
+    output.write_all(format!("{}\n", serde_json::json!(welcome)).as_bytes()).await.ok()?;
+    if is_leaving {
+        return None;
+    }
+    // A command run right after a save must not beat the file watcher.
+    control.hub.reload();
+    match hello.mcp {
+        Some(Attach { origin, used }) => {
+            let caller = Caller::new(Caller::OWNER.into(), origin);
+            let session = Session::new(control.hub.clone(), caller, Attachment::Shim);
+            session.resume(used);
+            converse(input, output, &session.peer, &session).await;
+        }
+        None => converse(input, output, &Arc::default(), &control.handler()).await,
+    }
+    Some(())
+}
+
+async fn converse(
+    input: lines::Lines<OwnedReadHalf>,
+    output: OwnedWriteHalf,
+    peer: &Arc<Peer>,
+    handler: &Arc<impl Handler>,
+) {
+    // A task of its own, so that it runs after the replies that are ready and writes them as one.
+    tokio::spawn(lines::write(peer.outbox.clone(), output));
+    lines::read_client(input, peer, handler).await;
+    peer.close("has left");
+}

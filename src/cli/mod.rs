@@ -1,0 +1,120 @@
+//! The command line. Data goes to stdout, and everything else to stderr.
+
+mod connect;
+mod control_client;
+mod logs;
+mod output;
+mod serve;
+mod servers;
+mod shim;
+mod status;
+mod tools;
+
+use crate::config::{Environment, Home};
+use crate::platform::keeper;
+use crate::supervisor::Origin;
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// One local hub that runs all your MCP servers and serves them to every editor.
+#[derive(Parser)]
+#[command(
+    name = "khabot",
+    version,
+    after_help = "Settings are in ~/.khabot/settings.json, or under $KHABOT_HOME."
+)]
+enum Command {
+    /// Serve an editor over stdio, starting the daemon if need be.
+    Mcp(shim::Args),
+    /// Run the daemon in the foreground.
+    Serve(serve::Args),
+    /// Show the daemon and its servers. Exits with 3 if it is not running.
+    Status(Format),
+    /// Stop the daemon and every server.
+    Stop(Format),
+    /// Show the hub's log, or a server's.
+    Logs(logs::Args),
+    /// Add a server to the settings, and check that it starts.
+    Add(servers::Add),
+    /// Remove a server from the settings.
+    Remove(servers::Remove),
+    /// Restart a server, or all of them, and read their tools anew.
+    Restart(servers::Restart),
+    /// List the tools.
+    Tools(tools::List),
+    /// Call a tool.
+    Call(tools::Call),
+}
+
+#[derive(Args)]
+struct Format {
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+struct Place {
+    /// The folder that servers work in [default: the enclosing git repository, or this folder]
+    #[arg(long, value_name = "FOLDER")]
+    workspace: Option<PathBuf>,
+}
+
+impl Place {
+    fn origin(&self) -> Result<Origin> {
+        let checked = |path: &PathBuf| {
+            ensure!(path.is_dir(), "the workspace {} is not a folder", path.display());
+            Ok(path.canonicalize()?)
+        };
+        Ok(Origin {
+            workspace: self.workspace.as_ref().map(checked).transpose()?,
+            folder: std::env::current_dir().ok().filter(|folder| folder.to_str().is_some()),
+            environment: Environment::of_this_process().into(),
+        })
+    }
+}
+
+pub fn main() -> ExitCode {
+    let is_keeper = std::env::args_os().next().is_some_and(|name| name == keeper::NAME);
+    let outcome =
+        if is_keeper { keeper::main().map(|()| ExitCode::SUCCESS) } else { run(Command::parse()) };
+    outcome.unwrap_or_else(|error| {
+        // Whoever closed the pipe, such as `head`, has read all that it wanted.
+        if error.is::<output::Closed>() {
+            return ExitCode::SUCCESS;
+        }
+        output::note(format_args!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    let home = Home::open()?;
+    match command {
+        Command::Mcp(args) => shim::run(home, &args),
+        Command::Logs(args) => logs::run(&home, &args),
+        Command::Serve(args) => block_on(serve::run(home, args)),
+        Command::Status(format) => block_on(status::show(&home, &format)),
+        Command::Stop(format) => block_on(status::stop(&home, &format)),
+        Command::Add(args) => block_on(servers::add(&home, args)),
+        Command::Remove(args) => block_on(servers::remove(&home, args)),
+        Command::Restart(args) => block_on(servers::restart(&home, args)),
+        Command::Tools(args) => block_on(tools::list(&home, args)),
+        Command::Call(args) => block_on(tools::call(&home, args)),
+    }
+}
+
+/// One thread: a relayed call is a few microseconds of work, and waking a second thread costs more.
+fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context("cannot start the runtime")?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+fn success_if(is_success: bool) -> Result<ExitCode> {
+    Ok(if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,182 @@
+//! `khabot mcp`: joins an editor's stdio to the daemon, and to the next daemon if that one dies.
+//!
+//! Two blocking threads copy whole lines, reading no more of each than its id and method.
+
+mod ledger;
+
+use super::{Place, connect, output};
+use crate::api::socket::Attach;
+use crate::config::Home;
+use crate::supervisor::{Origin, PARENT_VARIABLE};
+use crate::wire::lines::{Line, LineCodec};
+use crate::wire::{MAX_FRAME, Malformed, Message, RpcError};
+use anyhow::{Result, ensure};
+use bytes::BytesMut;
+use ledger::Ledger;
+use parking_lot::{Condvar, Mutex};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+use tokio_util::codec::Decoder;
+
+/// How long answers are still awaited after stdin closes, for `echo … | khabot mcp`.
+const LAST_ANSWERS: Duration = Duration::from_secs(3);
+const BUFFER: usize = 64 << 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Which tools are listed. `direct` lists them all.
+    #[arg(long, value_parser = ["direct"], default_value = "direct")]
+    exposure: String,
+    #[command(flatten)]
+    place: Place,
+}
+
+struct Editor {
+    ledger: Mutex<Ledger>,
+    all_answered: Condvar,
+    stdout: Mutex<File>,
+}
+
+struct Shim {
+    home: Home,
+    origin: Origin,
+    editor: Arc<Editor>,
+    daemon: Option<(UnixStream, JoinHandle<()>)>,
+}
+
+pub fn run(home: Home, args: &Args) -> Result<ExitCode> {
+    ensure!(
+        std::env::var_os(PARENT_VARIABLE).is_none_or(|parent| parent != home.path()),
+        "khabot cannot be one of its own servers\nhint: remove its entry from {}",
+        home.settings().display()
+    );
+    let stdout = Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into());
+    let editor =
+        Arc::new(Editor { ledger: Mutex::default(), all_answered: Condvar::new(), stdout });
+    let mut shim = Shim { home, origin: args.place.origin()?, editor, daemon: None };
+    shim.attach()?;
+
+    let mut stdin = BufReader::with_capacity(BUFFER, io::stdin().lock());
+    let (mut codec, mut pending) = (LineCodec::new(MAX_FRAME), BytesMut::new());
+    while let chunk @ [_, ..] = stdin.fill_buf()? {
+        pending.extend_from_slice(chunk);
+        stdin.consume(stdin.buffer().len());
+        while let Some(line) = codec.decode(&mut pending)? {
+            shim.forward(line);
+        }
+    }
+    if let Some(line) = codec.decode_eof(&mut pending)? {
+        shim.forward(line);
+    }
+    let mut ledger = shim.editor.ledger.lock();
+    shim.editor.all_answered.wait_while_for(
+        &mut ledger,
+        |ledger| ledger.awaits_answers(),
+        LAST_ANSWERS,
+    );
+    drop(ledger);
+    // An answer that is being written is finished first.
+    drop(shim.editor.stdout.try_lock_for(LAST_ANSWERS));
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Shim {
+    fn attach(&mut self) -> Result<()> {
+        if let Some((socket, reader)) = self.daemon.take() {
+            _ = socket.shutdown(std::net::Shutdown::Write);
+            _ = reader.join();
+        }
+        let (used, replay) = self.editor.ledger.lock().reattach();
+        let mut socket =
+            connect::or_start(&self.home, Some(Attach { origin: self.origin.clone(), used }))?;
+        self.editor.ledger.lock().is_attached = true;
+        let (editor, input) = (self.editor.clone(), socket.try_clone()?);
+        let reader = std::thread::spawn(move || editor.copy_from(input));
+        // If this daemon is gone too, the next write finds that out.
+        _ = socket.write_all(replay.as_bytes());
+        self.daemon = Some((socket, reader));
+        Ok(())
+    }
+
+    fn forward(&mut self, line: Line) {
+        let frame = match line {
+            Line::Whole(frame) => frame,
+            Line::Oversized { head, tail } => {
+                return self.editor.send(&Malformed::oversized(&head, &tail).into_response());
+            }
+        };
+        let sent = ledger::Sent::read(&frame);
+        let line = [&frame[..], b"\n"].concat();
+        let mut trouble = "it keeps stopping".into();
+        for _ in 0..3 {
+            let is_attached = self.editor.ledger.lock().open(&sent);
+            if is_attached
+                && let Some((socket, _)) = &mut self.daemon
+                && socket.write_all(&line).is_ok()
+            {
+                return;
+            }
+            // Only a request is worth starting a daemon for: the user may have stopped it.
+            if !self.editor.ledger.lock().take_back(&sent, is_attached) {
+                return;
+            }
+            if let Err(error) = self.attach() {
+                output::note(format_args!("error: {error:#}"));
+                trouble = format!("{error:#}");
+                break;
+            }
+        }
+        let error = RpcError::internal(format!("khabot's daemon cannot be reached: {trouble}"));
+        sent.ids.into_iter().for_each(|id| {
+            self.editor.send(&Message::Response { id, outcome: Err(error.clone()) })
+        });
+    }
+}
+
+impl Editor {
+    fn send(&self, message: &Message) {
+        write(&mut self.stdout.lock(), (message.encode() + "\n").as_bytes());
+    }
+
+    /// Only whole lines are passed on, so a daemon that dies in mid-line corrupts nothing.
+    fn copy_from(&self, socket: UnixStream) {
+        let mut input = BufReader::with_capacity(BUFFER, socket);
+        let mut lines = Vec::new();
+        let mut whole = 0;
+        while input.read_until(b'\n', &mut lines).is_ok_and(|size| size > 0)
+            && lines.ends_with(b"\n")
+        {
+            let mut stdout = self.stdout.lock();
+            if !self.ledger.lock().receive(&lines[whole..]) {
+                lines.truncate(whole);
+            }
+            // Lines that arrived together leave together.
+            if memchr::memchr(b'\n', input.buffer()).is_none() {
+                write(&mut stdout, &lines);
+                lines.clear();
+                lines.shrink_to(2 << 20);
+                self.all_answered.notify_all();
+            }
+            whole = lines.len();
+        }
+        let mut stdout = self.stdout.lock();
+        let farewells = self.ledger.lock().detach();
+        farewells
+            .iter()
+            .for_each(|message| write(&mut stdout, (message.encode() + "\n").as_bytes()));
+        self.all_answered.notify_all();
+    }
+}
+
+fn write(stdout: &mut File, lines: &[u8]) {
+    if stdout.write_all(lines).is_err() {
+        // The editor is gone, and the other thread is blocked reading from it.
+        std::process::exit(0);
+    }
+}

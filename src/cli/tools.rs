@@ -1,0 +1,121 @@
+//! `khabot tools` and `khabot call`.
+
+use super::control_client::{self, explain};
+use super::{Format, Place, output, success_if};
+use crate::api::control::{ControlApiClient, Tool};
+use crate::config::Home;
+use crate::supervisor::Caller;
+use crate::wire::{MAX_FRAME, Raw, too_large};
+use anyhow::{Context, Result, ensure};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Only this server's tools.
+    server: Option<String>,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Call {
+    /// The name that `khabot tools` shows.
+    tool: String,
+    /// A JSON object, `-` to read one from stdin, or key=value pairs.
+    #[arg(value_name = "JSON | key=value")]
+    arguments: Vec<String>,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn list(home: &Home, List { server, place, format }: List) -> Result<ExitCode> {
+    let listed =
+        control_client::or_start(home)?.tools(place.origin()?, server).await.map_err(explain)?;
+    if format.json {
+        output::json(&listed)?;
+    } else {
+        output::table(
+            &listed.tools.iter().map(|tool| [tool.name.clone(), summary(tool)]).collect::<Vec<_>>(),
+        )?;
+    }
+    output::warnings(&listed.problems);
+    if listed.tools.is_empty() && listed.problems.is_empty() {
+        output::note(format_args!(
+            "There are no tools. Run `khabot add`, or edit {}.",
+            home.settings().display()
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn summary(tool: &Tool) -> String {
+    let line = tool.description.trim().lines().next().unwrap_or_default();
+    if line.chars().count() > 80 { format!("{line:.79}…") } else { line.into() }
+}
+
+pub async fn call(home: &Home, Call { tool, arguments, place, format }: Call) -> Result<ExitCode> {
+    let (mut object, mut pairs) = (None, Vec::new());
+    for argument in arguments {
+        if argument == "-" || argument.trim_start().starts_with(['{', '[']) {
+            ensure!(
+                object.replace(json_object(argument)?).is_none(),
+                "give one JSON object, not several"
+            );
+        } else {
+            let (key, value) = argument
+                .split_once('=')
+                .with_context(|| format!("`{argument}` is neither a JSON object nor key=value"))?;
+            pairs.push((key.into(), value.into()));
+        }
+    }
+    let origin = place.origin()?;
+    if Caller::new(Caller::OWNER.into(), origin.clone()).workspace.is_none() {
+        output::note(format_args!(
+            "note: this is no project folder, so servers run in {}",
+            home.scratch().display()
+        ));
+    }
+    let result = control_client::or_start(home)?
+        .call(origin, tool, object, Some(pairs))
+        .await
+        .map_err(explain)?;
+    let is_error = result.has_flag("isError");
+    match readable(&result) {
+        _ if format.json => output::line(result.text())?,
+        text if is_error => output::note(format_args!("error: {text}")),
+        text => output::line(text.strip_suffix('\n').unwrap_or(&text))?,
+    }
+    success_if(!is_error)
+}
+
+fn json_object(argument: String) -> Result<Raw> {
+    let text = if argument == "-" { std::io::read_to_string(std::io::stdin())? } else { argument };
+    ensure!(text.len() < MAX_FRAME, too_large());
+    let value = Raw::parse(text.trim_start_matches('\u{feff}'))
+        .context("the arguments are not valid JSON")?;
+    ensure!(value.is_object(), "the arguments must be a JSON object");
+    Ok(value)
+}
+
+fn readable(result: &Raw) -> String {
+    let block = |block: &Raw| {
+        let block = block.member("resource").as_ref().unwrap_or(block).object().unwrap_or_default();
+        match block.get("text") {
+            Some(text) => text.string().unwrap_or(text.text().into()).into_owned(),
+            None => {
+                let labels =
+                    ["type", "mimeType", "uri"].into_iter().filter_map(|key| block.string(key));
+                format!("[{}; --json shows it]", labels.collect::<Vec<_>>().join(" "))
+            }
+        }
+    };
+    let blocks = result.member("content").and_then(|content| content.items()).unwrap_or_default();
+    match result.member("structuredContent").filter(|_| blocks.is_empty()) {
+        Some(structured) => structured.text().into(),
+        None => blocks.iter().map(block).collect::<Vec<_>>().join("\n"),
+    }
+}

@@ -1,0 +1,103 @@
+//! Where khabot keeps things.
+
+use super::digest;
+use crate::platform::files;
+use anyhow::{Context, Result};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+const STARTER_SETTINGS: &str = include_str!("../../manifests/settings.jsonc");
+/// A socket address holds 108 bytes on Linux and 104 on macOS.
+const MAX_SOCKET_PATH: usize = 100;
+
+#[derive(Clone)]
+pub struct Home(PathBuf);
+
+impl Home {
+    pub const VARIABLE: &str = "KHABOT_HOME";
+
+    /// Finds the home, creating it on first use.
+    pub fn open() -> Result<Self> {
+        let path = match std::env::var_os(Self::VARIABLE).filter(|path| !path.is_empty()) {
+            Some(path) => path.into(),
+            None => Self::usual().context("cannot find your home\nhint: set KHABOT_HOME")?,
+        };
+        files::create_private_folder(&path)?;
+        Ok(Self(path.canonicalize()?))
+    }
+
+    pub fn is_usual(&self) -> bool {
+        Self::usual().and_then(|path| path.canonicalize().ok()).as_ref() == Some(&self.0)
+    }
+
+    fn usual() -> Option<PathBuf> {
+        Some(std::env::home_dir()?.join(".khabot"))
+    }
+
+    /// Adds what a new home lacks.
+    pub fn furnish(&self) -> Result<()> {
+        files::create_private_folder(&self.scratch())?;
+        files::create_private_folder(&self.0.join("logs/servers"))?;
+        if self
+            .settings()
+            .symlink_metadata()
+            .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        {
+            files::open_for_appending(&self.settings())?.write_all(STARTER_SETTINGS.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn settings(&self) -> PathBuf {
+        self.0.join("settings.json")
+    }
+
+    pub fn token(&self) -> PathBuf {
+        self.0.join("token")
+    }
+
+    pub fn lock(&self) -> PathBuf {
+        self.0.join("daemon.lock")
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
+    pub fn catalogs(&self) -> PathBuf {
+        self.0.join("catalog")
+    }
+
+    pub fn trust(&self) -> PathBuf {
+        self.0.join("trust.json")
+    }
+
+    pub fn hub_log(&self) -> PathBuf {
+        self.0.join("logs/khabot.log")
+    }
+
+    pub fn audit_log(&self) -> PathBuf {
+        self.0.join("logs/audit.jsonl")
+    }
+
+    pub fn server_log(&self, server: &str) -> PathBuf {
+        let name: String = url::form_urlencoded::byte_serialize(server.as_bytes()).collect();
+        let name = if name.len() > 200 { digest(server) } else { name };
+        self.0.join(format!("logs/servers/{name}.log"))
+    }
+
+    pub fn socket(&self) -> Result<PathBuf> {
+        let inside = self.0.join("daemon.sock");
+        if inside.as_os_str().len() <= MAX_SOCKET_PATH {
+            return Ok(inside);
+        }
+        // Not TMPDIR, on which an editor and a terminal may disagree.
+        let folder = PathBuf::from(format!("/tmp/khabot-{}", files::user_id()));
+        files::claim_private_folder(&folder)?;
+        Ok(folder.join(digest(&self.0.to_string_lossy()) + ".sock"))
+    }
+}

@@ -1,0 +1,121 @@
+//! What `settings.json` says.
+
+use super::reader::{Document, Fields, Node, Result};
+use super::{Problem, Rule, ServerSettings};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+const FORMAT: usize = 1;
+/// VS Code's name for the block is `servers`.
+pub(super) const SERVERS_KEYS: [&str; 2] = ["mcpServers", "servers"];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub servers: Vec<Arc<ServerSettings>>,
+    pub deny: Vec<Rule>,
+    pub audit_arguments: bool,
+    pub daemon: DaemonSettings,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DaemonSettings {
+    pub listen: Option<SocketAddr>,
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+    pub idle: Duration,
+    pub session_idle: Duration,
+    pub max_sessions: usize,
+    pub max_instances: usize,
+}
+
+impl Default for DaemonSettings {
+    fn default() -> Self {
+        Self {
+            listen: None,
+            allowed_hosts: Vec::new(),
+            allowed_origins: Vec::new(),
+            idle: Duration::from_secs(600),
+            session_idle: Duration::from_secs(1800),
+            max_sessions: 2048,
+            max_instances: 32,
+        }
+    }
+}
+
+impl Settings {
+    /// Reads settings, with the problems that did not prevent it. A server whose entry is bad
+    /// stays as it is in `previous`, so that one slip disturbs nothing else.
+    pub(super) fn parse(text: &str, previous: &Self) -> Result<(Self, Vec<Problem>)> {
+        let document = Document::parse(text)?;
+        let Some(root) = document.root() else {
+            // An editor empties a file just before it writes it.
+            return match *previous == Self::default() {
+                true => Ok(Default::default()),
+                false => Err(Problem { place: None, message: "the file is empty".into() }),
+            };
+        };
+        let server = |entry: Node| {
+            ServerSettings::read(entry).map(Arc::new).map(Some).unwrap_or_else(|problem| {
+                let kept = previous.servers.iter().find(|server| server.name == entry.key);
+                let effect =
+                    if kept.is_some() { "keeps its last good settings" } else { "is skipped" };
+                let message = format!("server `{}` {effect}: {}", entry.key, problem.message);
+                document.warn(Problem { message, ..problem });
+                kept.cloned()
+            })
+        };
+        let settings = root.fields(|fields| {
+            let mut settings = Self::default();
+            fields.get("version", check_format)?;
+            fields.ignore(&["inputs"]);
+            let entries = fields.any(&SERVERS_KEYS, Node::entries)?;
+            settings.servers = entries.into_iter().flatten().filter_map(server).collect();
+            fields.fill("permissions", &mut settings.deny, |node| node.fields(permissions))?;
+            fields
+                .fill("daemon", &mut settings.daemon, |node| node.fields(DaemonSettings::read))?;
+            fields.get("audit", |node| {
+                node.fields(|audit| {
+                    audit.fill("arguments", &mut settings.audit_arguments, Node::flag)
+                })
+            })?;
+            Ok(settings)
+        })?;
+        Ok((settings, document.warnings()))
+    }
+}
+
+pub fn listen_address(text: &str) -> std::result::Result<SocketAddr, String> {
+    let address = text.trim().replace("localhost", "127.0.0.1").parse();
+    address.map_err(|_| format!("`{text}` is not an address such as 127.0.0.1:7411"))
+}
+
+fn check_format(node: Node) -> Result<()> {
+    match node.count()? {
+        FORMAT => Ok(()),
+        newer => Err(node.problem(format!("version {newer} needs a newer khabot"))),
+    }
+}
+
+fn permissions(fields: &mut Fields) -> Result<Vec<Rule>> {
+    // Editors are allowed whatever is not denied, so `allow` is checked and changes nothing.
+    fields.list("allow", |rule| rule.parsed(Rule::parse))?;
+    fields.list("deny", |rule| rule.parsed(Rule::parse))
+}
+
+impl DaemonSettings {
+    fn read(fields: &mut Fields) -> Result<Self> {
+        let name = |node: Node| Ok(node.text()?.trim().trim_end_matches('/').to_lowercase());
+        let mut daemon = Self {
+            listen: fields.get("listen", |node| node.parsed(listen_address))?,
+            allowed_hosts: fields.list("allowedHosts", name)?,
+            allowed_origins: fields.list("allowedOrigins", name)?,
+            ..Self::default()
+        };
+        fields.fill("idleSeconds", &mut daemon.idle, Node::seconds)?;
+        fields.fill("sessionIdleSeconds", &mut daemon.session_idle, Node::seconds)?;
+        fields.fill("maxSessions", &mut daemon.max_sessions, Node::count)?;
+        fields.fill("maxInstances", &mut daemon.max_instances, Node::count)?;
+        Ok(daemon)
+    }
+}

@@ -1,0 +1,156 @@
+//! The one process that owns the state: wiring, the lock, reload and shutdown.
+
+mod logging;
+mod watch;
+
+use crate::api::control::Control;
+use crate::api::http::Gate;
+use crate::api::{http, socket};
+use crate::config::{Environment, Home};
+use crate::hub::Hub;
+use crate::platform::{files, process};
+use anyhow::{Context, Result, bail, ensure};
+use std::fs::{File, TryLockError};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+const USUAL_PORT: u16 = 7411;
+
+pub struct Options {
+    pub listen: Option<SocketAddr>,
+    pub no_auth: bool,
+    /// Started by a client and not by the user, so it leaves when it is no longer needed.
+    pub on_demand: bool,
+}
+
+/// Holding this is being the daemon of a home. The system lets go of it however the process ends.
+pub struct Lock(File);
+
+impl Lock {
+    /// None if another daemon has it.
+    pub fn take(home: &Home) -> Result<Option<Self>> {
+        let path = home.lock();
+        let file = files::open_for_appending(&path)
+            .with_context(|| format!("cannot open {}", path.display()))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => {
+                Err(error).with_context(|| format!("cannot lock {}", path.display()))
+            }
+        }
+    }
+
+    /// With its home deleted, no client can ever reach this daemon again, not even to stop it.
+    fn is_deleted(&self) -> bool {
+        self.0.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+}
+
+/// Serves until it is stopped. `on_ready` is given the URL once clients can connect.
+pub async fn run(
+    home: Home,
+    lock: Lock,
+    options: Options,
+    on_ready: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
+    home.furnish()?;
+    logging::start(&home, options.on_demand)?;
+    process::raise_descriptor_limit();
+    let hub = Hub::new(home.clone());
+    // On demand nobody would see this error, so clients get it in place of their listings.
+    if let Some(fault) = hub.settings_fault().filter(|_| !options.on_demand) {
+        bail!(fault);
+    }
+    let wanted = options.listen.or(hub.supervisor.settings().daemon.listen);
+    ensure!(
+        !options.no_auth || wanted.is_none_or(|address| address.ip().is_loopback()),
+        "--no-auth would open every tool to the network\nhint: listen on a loopback address such as 127.0.0.1"
+    );
+    let tcp = bind(wanted).await?;
+    let address = tcp.local_addr()?;
+    let gate = Gate::new(&home, address.ip(), options.no_auth)?;
+    let socket_path = home.socket()?;
+    // The lock shows that any socket here is a dead daemon's.
+    _ = std::fs::remove_file(&socket_path);
+    let unix = UnixListener::bind(&socket_path)
+        .with_context(|| format!("cannot listen on {}", socket_path.display()))?;
+
+    let control = Arc::new(Control {
+        hub: hub.clone(),
+        url: url(address),
+        environment: Arc::new(Environment::of_this_process()),
+        is_on_demand: options.on_demand,
+        started: Instant::now(),
+        stop: CancellationToken::new(),
+        is_outdated: false.into(),
+    });
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    tracing::info!(
+        "khabot {} is serving {} as process {}",
+        crate::VERSION,
+        control.url,
+        std::process::id()
+    );
+    on_ready(&control.url)?;
+
+    let why = tokio::select! {
+        () = socket::serve(unix, control.clone()) => "its socket closed",
+        () = http::serve(tcp, control.clone(), gate) => "its port closed",
+        () = watch::reload_on_save(&hub) => "it cannot watch its settings",
+        () = control.stop.cancelled() => "it was asked to",
+        why = until_unneeded(&control, &lock) => why,
+        _ = interrupt.recv() => "of SIGINT",
+        _ = terminate.recv() => "of SIGTERM",
+        _ = hang_up.recv() => "of SIGHUP",
+    };
+    tracing::info!("stopping, because {why}");
+    if !lock.is_deleted() {
+        _ = std::fs::remove_file(&socket_path);
+    }
+    hub.shut_down().await;
+    // Lets the last replies out, `stop`'s own among them.
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    Ok(())
+}
+
+async fn bind(wanted: Option<SocketAddr>) -> Result<TcpListener> {
+    if let Some(address) = wanted {
+        return TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"));
+    }
+    let usual_or_any = [USUAL_PORT, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    TcpListener::bind(&usual_or_any[..]).await.context("cannot listen on 127.0.0.1")
+}
+
+fn url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{address}/mcp")
+}
+
+async fn until_unneeded(control: &Control, lock: &Lock) -> &'static str {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let activity = control.hub.activity();
+        let is_idle = activity.sessions == 0
+            && activity.last_departure.elapsed() >= control.hub.supervisor.settings().daemon.idle;
+        if lock.is_deleted() {
+            return "its home was deleted";
+        } else if control.is_on_demand && is_idle {
+            return "it has no clients";
+        } else if control.is_outdated.load(Relaxed) && activity.calls == 0 {
+            return "a newer khabot is installed";
+        }
+    }
+}

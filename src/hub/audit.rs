@@ -1,0 +1,168 @@
+//! One line for each call: who, what, how long, and how it ended.
+
+use super::session::{Client, Session};
+use crate::store::LogFile;
+use crate::supervisor::{Caller, Server};
+use crate::wire::{Object, Raw};
+use parking_lot::Mutex;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::Notify;
+
+const PART_SIZE: u64 = 32 << 20;
+/// Lines are written in batches, so a call costs no system call.
+const FLUSH_DELAY: Duration = Duration::from_millis(50);
+const MAX_NAME: usize = 2048;
+const MAX_ARGUMENTS: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+pub enum Verdict {
+    Ok,
+    ToolError,
+    Error,
+    Denied,
+    /// It never reached the backend.
+    Failed,
+    /// It reached the backend, and no answer came back.
+    Unknown,
+    TimedOut,
+    Cancelled,
+}
+
+impl Verdict {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::ToolError => "tool_error",
+            Self::Error => "error",
+            Self::Denied => "denied",
+            Self::Failed => "failed",
+            Self::Unknown => "unknown",
+            Self::TimedOut => "timeout",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+pub struct Audit {
+    file: LogFile,
+    pending: Mutex<Vec<u8>>,
+    has_pending: Notify,
+}
+
+impl Audit {
+    pub fn start(path: PathBuf) -> Arc<Self> {
+        let (pending, has_pending) = Default::default();
+        let audit = Arc::new(Self { file: LogFile::new(path, PART_SIZE), pending, has_pending });
+        let writer = audit.clone();
+        tokio::spawn(async move {
+            loop {
+                writer.has_pending.notified().await;
+                tokio::time::sleep(FLUSH_DELAY).await;
+                writer.flush();
+            }
+        });
+        audit
+    }
+
+    pub fn flush(&self) {
+        let lines = std::mem::take(&mut *self.pending.lock());
+        if !lines.is_empty()
+            && let Err(error) = self.file.append(&lines)
+        {
+            tracing::error!("cannot write the audit log: {error}");
+        }
+    }
+}
+
+/// A call in flight. Its line is written when it is dropped, so a cancelled call has one too.
+pub struct Record<'a> {
+    session: &'a Session,
+    caller: Arc<Caller>,
+    client: &'a Client,
+    method: &'static str,
+    subject: Option<Raw>,
+    arguments: Option<Raw>,
+    started: Instant,
+    pub server: Option<Arc<Server>>,
+    pub verdict: Verdict,
+}
+
+impl<'a> Record<'a> {
+    pub(super) fn begin(
+        session: &'a Session,
+        client: &'a Client,
+        method: &'static str,
+        params: &Object,
+    ) -> Self {
+        session.hub.activity.lock().calls += 1;
+        let subject = params.get("name").or_else(|| params.get("uri"));
+        let arguments =
+            params.get("arguments").filter(|_| session.hub.supervisor.settings().audit_arguments);
+        Self {
+            session,
+            caller: session.state.lock().caller.clone(),
+            client,
+            method,
+            subject: subject.filter(|subject| subject.size() <= MAX_NAME).cloned(),
+            arguments: arguments.map(|arguments| match arguments.size() {
+                ..=MAX_ARGUMENTS => arguments.clone(),
+                size => Raw::of(&format!("[{size} bytes]")),
+            }),
+            started: Instant::now(),
+            server: None,
+            verdict: Verdict::Cancelled,
+        }
+    }
+
+    /// Written by hand: this runs for every call, and most of the values are JSON already.
+    fn write(&self, line: &mut Vec<u8>) {
+        static CLOCK: jiff::fmt::temporal::DateTimePrinter =
+            jiff::fmt::temporal::DateTimePrinter::new().precision(Some(3));
+        let push = |line: &mut Vec<u8>, parts: &[&str]| {
+            parts.iter().for_each(|part| line.extend(part.as_bytes()))
+        };
+        push(line, &[r#"{"format":1,"time":""#]);
+        _ = CLOCK.print_timestamp(&jiff::Timestamp::now(), &mut *line);
+        push(line, &[r#"","principal":"#]);
+        _ = serde_json::to_writer(&mut *line, &self.caller.principal);
+        push(line, &[r#","client":"#, self.client.name.text(), r#","workspace":"#]);
+        _ = serde_json::to_writer(
+            &mut *line,
+            &self.caller.workspace.as_ref().map(|path| path.to_string_lossy()),
+        );
+        push(line, &[r#","method":""#, self.method, r#"","server":"#]);
+        _ = serde_json::to_writer(&mut *line, &self.server.as_ref().map(|server| &server.name));
+        if let Some(subject) = &self.subject {
+            push(
+                line,
+                &[
+                    if self.method == "tools/call" { r#","tool":"# } else { r#","name":"# },
+                    subject.text(),
+                ],
+            );
+        }
+        if let Some(arguments) = &self.arguments {
+            push(line, &[r#","arguments":"#, arguments.text()]);
+        }
+        push(line, &[r#","outcome":""#, self.verdict.word(), r#"","durationMs":"#]);
+        _ = serde_json::to_writer(
+            &mut *line,
+            &(self.started.elapsed().as_micros() as f64 / 1000.0),
+        );
+        push(line, &["}\n"]);
+    }
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        let hub = &self.session.hub;
+        hub.activity.lock().calls -= 1;
+        let mut pending = hub.audit.pending.lock();
+        if pending.is_empty() {
+            hub.audit.has_pending.notify_one();
+        }
+        self.write(&mut pending);
+    }
+}

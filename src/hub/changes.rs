@@ -1,0 +1,90 @@
+//! Tells a client when what it would be listed has changed.
+
+use super::session::{Inquiry, Session};
+use super::view::View;
+use crate::supervisor::Kind;
+use crate::wire::era::{self, Era};
+use crate::wire::{Message, Object, Outbox, Outcome, Raw, Request, RpcError};
+use std::sync::Arc;
+use tokio::time::{Instant, sleep_until};
+
+impl Session {
+    /// A legacy client hears of every change, from its first use of the catalog on.
+    pub(super) fn watch_lists(self: &Arc<Self>, era: Era) {
+        if era == Era::Modern || std::mem::replace(&mut self.state.lock().is_watching_lists, true) {
+            return;
+        }
+        let (session, seen) = (self.clone(), self.reach().view.clone());
+        tokio::spawn(async move {
+            let announcing =
+                session.announce(seen, &Kind::ALL, &session.peer.outbox, Object::default());
+            tokio::select! {
+                _ = session.peer.closed() => {}
+                () = announcing => {}
+            }
+        });
+    }
+
+    /// A modern client hears of the changes that it asks for, while its request is open.
+    pub(super) async fn listen(&self, inquiry: &Inquiry, request: Request) -> Outcome {
+        let filter = request.params.object("notifications");
+        let filter =
+            filter.ok_or_else(|| RpcError::invalid_params("`notifications` must be an object"))?;
+        let is_wanted = |kind: &Kind| filter.get(kind.listen_flag()).is_some_and(Raw::is_true);
+        let kinds: Vec<_> = Kind::ALL.into_iter().filter(is_wanted).collect();
+        let mut honoured = Object::default();
+        kinds.iter().for_each(|kind| honoured.set(kind.listen_flag(), Raw::literal("true")));
+
+        let tag = Object::default()
+            .with("_meta", Object::default().with(era::SUBSCRIPTION_KEY, request.id));
+        let acknowledgement = tag.clone().with("notifications", honoured);
+        inquiry.stream.send(Message::notification(
+            "notifications/subscriptions/acknowledged",
+            acknowledgement,
+        ));
+        self.announce(self.reach().view.clone(), &kinds, &inquiry.stream, tag.clone()).await;
+        Ok(Era::Modern.authored(&request.method, tag))
+    }
+
+    async fn announce(&self, mut seen: Arc<View>, kinds: &[Kind], stream: &Outbox, params: Object) {
+        let mut changes = self.hub.supervisor.changes();
+        loop {
+            let reach = self.reach();
+            let mut changed: Vec<_> = (kinds.iter())
+                .filter(|kind| {
+                    !Arc::ptr_eq(&seen, &reach.view) && !seen.lists_alike(&reach.view, **kind)
+                })
+                .map(|kind| kind.change_notification())
+                .collect();
+            changed.dedup();
+            changed
+                .into_iter()
+                .for_each(|method| stream.send(Message::notification(method, params.clone())));
+            seen = reach.view.clone();
+
+            let is_curious = self.state.lock().has_listed;
+            let due = reach
+                .links
+                .iter()
+                .filter(|_| is_curious)
+                .filter_map(|link| link.discovery_due())
+                .min();
+            drop(reach);
+            tokio::select! {
+                _ = changes.changed() => {}
+                Some(()) = async { Some(sleep_until(due?).await) } => {}
+            }
+            // A client that has listed is shown new and mended servers without asking again.
+            if self.state.lock().has_listed {
+                let reach = self.reach();
+                let is_due = |at: Instant| at <= Instant::now();
+                reach
+                    .links
+                    .iter()
+                    .filter(|link| link.discovery_due().is_some_and(is_due))
+                    .for_each(|link| link.discover());
+                reach.settled().await;
+            }
+        }
+    }
+}

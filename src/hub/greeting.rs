@@ -1,0 +1,74 @@
+//! How the hub introduces itself, in either era.
+
+use super::session::{Client, Session};
+use super::uris;
+use crate::wire::era::{self, Era};
+use crate::wire::{Object, Outcome, Raw, RpcError};
+use std::fmt::Write;
+
+/// The same whatever servers there are, since they can change while a client is attached.
+const CAPABILITIES: Raw = Raw::literal(
+    r#"{"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true},"completions":{}}"#,
+);
+
+/// Instructions go into every prompt. Servers' own are quoted while they fit in this many bytes.
+const INSTRUCTIONS_BUDGET: usize = 6000;
+
+impl Session {
+    pub(super) fn initialize(&self, params: &Object) -> Outcome {
+        let wanted = params.string("protocolVersion");
+        let wanted = wanted
+            .ok_or_else(|| RpcError::invalid_params("`initialize` needs a `protocolVersion`"))?;
+        let version =
+            era::LEGACY.into_iter().find(|known| *known == wanted).unwrap_or(era::LEGACY[0]);
+        let client = Client::new(params.get("clientInfo"), params.get("capabilities"));
+        {
+            let mut state = self.state.lock();
+            state.needs_roots =
+                client.capabilities.member("roots").is_some_and(|roots| roots.is_object());
+            state.legacy = Some(client);
+        }
+        let result = Object::default()
+            .with("protocolVersion", Raw::of(version))
+            .with("serverInfo", era::IDENTITY);
+        Ok(self.introduce(result).into())
+    }
+
+    pub(super) fn discover(&self) -> Raw {
+        let result =
+            Object::default().with("supportedVersions", Raw::of(&era::supported_versions()));
+        Era::Modern.authored("server/discover", self.introduce(result))
+    }
+
+    fn introduce(&self, result: Object) -> Object {
+        result
+            .with("capabilities", CAPABILITIES)
+            .with("instructions", Raw::of(&self.instructions()))
+    }
+
+    /// What matters most comes first, because some editors cut instructions short.
+    fn instructions(&self) -> String {
+        let reach = self.reach();
+        let mut text = format!(
+            "khabot serves several MCP servers as one; a tool is named SERVER__TOOL. A server's own \
+             instructions, if it has any, are the resource {}.",
+            uris::instructions("SERVER")
+        );
+        if reach.caller.workspace.is_none() && !self.state.lock().needs_roots {
+            let scratch = self.hub.home.scratch();
+            _ = write!(
+                text,
+                "\nThis client is in no project, so servers run in the scratch folder {}.",
+                scratch.display()
+            );
+        }
+        for (server, instructions) in reach.view.instructed() {
+            let body = match text.len() + instructions.len() <= INSTRUCTIONS_BUDGET {
+                true => instructions.trim().into(),
+                false => format!("See {}.", uris::instructions(server)),
+            };
+            _ = write!(text, "\n\n# {server}\n{body}");
+        }
+        text
+    }
+}

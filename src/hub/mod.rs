@@ -1,0 +1,99 @@
+//! Many servers as one: the merged catalog, and the one road that every call takes.
+
+mod audit;
+mod changes;
+mod greeting;
+mod names;
+mod reach;
+mod relay;
+mod road;
+mod roots;
+mod routing;
+mod rules;
+mod session;
+mod uris;
+mod view;
+
+pub use relay::USED_NOTIFICATION;
+pub use routing::Miss;
+pub use session::{Attachment, Session};
+
+use crate::config::{Home, SettingsFile};
+use crate::supervisor::Supervisor;
+use audit::Audit;
+use parking_lot::Mutex;
+use std::sync::{Arc, Weak};
+use tokio::time::Instant;
+use view::View;
+
+pub struct Hub {
+    pub home: Home,
+    pub supervisor: Supervisor,
+    settings_file: Mutex<SettingsFile>,
+    audit: Arc<Audit>,
+    /// Sessions that see the same catalogs share one view.
+    views: Mutex<Vec<Weak<View>>>,
+    activity: Mutex<Activity>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Activity {
+    pub sessions: usize,
+    pub calls: usize,
+    pub last_departure: Instant,
+}
+
+impl Hub {
+    pub fn new(home: Home) -> Arc<Self> {
+        let hub = Self {
+            supervisor: Supervisor::new(home.clone()),
+            settings_file: Mutex::new(SettingsFile::new(home.settings())),
+            audit: Audit::start(home.audit_log()),
+            views: Mutex::default(),
+            activity: Mutex::new(Activity {
+                sessions: 0,
+                calls: 0,
+                last_departure: Instant::now(),
+            }),
+            home,
+        };
+        hub.reload();
+        Arc::new(hub)
+    }
+
+    /// Takes on the settings file if it has changed. Cheap if it has not.
+    pub fn reload(&self) {
+        let mut file = self.settings_file.lock();
+        if !file.reload() {
+            return;
+        }
+        file.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+        if let Some(settings) = file.good.clone() {
+            tracing::info!("loaded settings with {} servers", settings.servers.len());
+            self.supervisor.apply(settings);
+            if file.problems.is_empty() {
+                self.supervisor.prune_catalogs();
+            }
+        }
+    }
+
+    pub fn settings_problems(&self) -> Vec<String> {
+        self.settings_file.lock().problems.iter().map(ToString::to_string).collect()
+    }
+
+    /// The fault that has kept the settings from ever loading.
+    pub fn settings_fault(&self) -> Option<String> {
+        let file = self.settings_file.lock();
+        let problem = file.problems.first().filter(|_| file.good.is_none())?;
+        Some(format!("{problem}\nhint: the file is {}", self.home.settings().display()))
+    }
+
+    pub fn activity(&self) -> Activity {
+        *self.activity.lock()
+    }
+
+    pub async fn shut_down(&self) {
+        self.supervisor.shut_down().await;
+        self.audit.flush();
+    }
+}

@@ -1,0 +1,18 @@
+//! The folders in which the user has agreed that servers may run unasked.
+
+use super::document::Document;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Trust {
+    /// For each server, the workspace in which `khabot add` ran.
+    pub added_in: BTreeMap<String, PathBuf>,
+}
+
+impl Document for Trust {
+    const FORMAT: u32 = 1;
+    const IS_PRECIOUS: bool = true;
+}

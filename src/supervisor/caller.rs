@@ -1,0 +1,72 @@
+//! Who is calling, and from where. Every call carries this.
+
+use crate::config::{Environment, Home};
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// What a client says about its surroundings when it attaches.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    /// Named outright, by `--workspace`.
+    pub workspace: Option<PathBuf>,
+    /// The working directory.
+    pub folder: Option<PathBuf>,
+    pub environment: Arc<Environment>,
+}
+
+#[derive(Clone)]
+pub struct Caller {
+    /// Whose credentials the call was made with.
+    pub principal: Arc<str>,
+    /// One number for each attached client.
+    pub client: u64,
+    pub origin: Origin,
+    /// None if the caller is in no project, and gets the scratch folder.
+    pub workspace: Option<PathBuf>,
+    /// The folders that the client declared as its roots.
+    pub roots: Vec<PathBuf>,
+}
+
+impl Caller {
+    pub const OWNER: &str = "owner";
+
+    pub fn new(principal: Arc<str>, origin: Origin) -> Self {
+        static LAST_CLIENT: AtomicU64 = AtomicU64::new(0);
+        let client = LAST_CLIENT.fetch_add(1, Ordering::Relaxed) + 1;
+        Self { principal, client, workspace: workspace(&origin, None), origin, roots: Vec::new() }
+    }
+
+    pub fn with_roots(&self, roots: Vec<PathBuf>) -> Self {
+        let workspace = workspace(&self.origin, roots.first().map(PathBuf::as_path));
+        Self { workspace, roots, ..self.clone() }
+    }
+
+    /// The same caller, outside any project.
+    pub(super) fn in_scratch(&self) -> Self {
+        Self { workspace: None, roots: Vec::new(), ..self.clone() }
+    }
+
+    pub fn folder(&self, home: &Home) -> PathBuf {
+        self.workspace.clone().unwrap_or_else(|| home.scratch())
+    }
+}
+
+fn workspace(origin: &Origin, first_root: Option<&Path>) -> Option<PathBuf> {
+    let real = |path: &Path| {
+        path.is_absolute().then(|| path.canonicalize().ok()).flatten().filter(|path| path.is_dir())
+    };
+    let user_home = origin.environment.get("HOME").and_then(|home| real(home.as_ref()));
+    let is_project = |path: &Path| path.parent().is_some() && Some(path) != user_home.as_deref();
+    let enclosing = || {
+        let folder = real(origin.folder.as_ref()?)?;
+        // A home that is itself a repository, for dotfiles, does not swallow the folders in it.
+        let mut projects = folder.ancestors().take_while(|path| is_project(path));
+        Some(projects.find(|path| path.join(".git").exists()).unwrap_or(&folder).into())
+    };
+    let project = origin.environment.get("CLAUDE_PROJECT_DIR").map(Path::new);
+    let named = [origin.workspace.as_deref(), first_root, project];
+    named.into_iter().flatten().find_map(real).or_else(enclosing).filter(|path| is_project(path))
+}

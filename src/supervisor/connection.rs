@@ -1,0 +1,87 @@
+//! A peer joined to a process's pipes or to a URL.
+
+use super::inbox::Inbox;
+use super::launch::Target;
+use crate::platform::keeper::{Pipes, Tree};
+use crate::wire::http_client::Remote;
+use crate::wire::{Peer, lines};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::timeout;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+/// How long to wait for a dying process's last output, or for its exit once its output has ended.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+/// Dropping it ends the process or the session.
+pub struct Connection {
+    pub peer: Arc<Peer>,
+    pub pid: Option<i32>,
+    remote: Option<Arc<Remote<Inbox>>>,
+}
+
+impl Connection {
+    /// `tasks` empties once all that the connection started is gone.
+    pub async fn open(
+        target: &Target,
+        inbox: Arc<Inbox>,
+        tasks: &TaskTracker,
+    ) -> anyhow::Result<Self> {
+        let peer = Arc::<Peer>::default();
+        match target {
+            Target::Process(program) => {
+                let (tree, pipes) = Tree::start(program).await?;
+                let pid = Some(tree.pid);
+                tasks.spawn(attend(tree, pipes, peer.clone(), inbox));
+                Ok(Self { peer, pid, remote: None })
+            }
+            Target::Remote { url, headers } => {
+                let remote =
+                    Arc::new(Remote::new(url.clone(), headers.clone(), peer.clone(), inbox)?);
+                tasks.spawn(remote.clone().run());
+                Ok(Self { peer, pid: None, remote: Some(remote) })
+            }
+        }
+    }
+
+    pub fn agree_on(&self, legacy_version: &str) {
+        if let Some(remote) = &self.remote {
+            remote.agree_on(legacy_version);
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.peer.close("was stopped");
+    }
+}
+
+async fn attend(mut tree: Tree, pipes: Pipes, peer: Arc<Peer>, inbox: Arc<Inbox>) {
+    let log = inbox.log.clone();
+    let mut stderr = AbortOnDropHandle::new(tokio::spawn(log.clone().follow_stderr(pipes.stderr)));
+    let writer =
+        AbortOnDropHandle::new(tokio::spawn(lines::write(peer.outbox.clone(), pipes.stdin)));
+    let reader = lines::read_backend(pipes.stdout, peer.clone(), inbox);
+    let mut reader = AbortOnDropHandle::new(tokio::spawn(reader));
+    let ending = tokio::select! {
+        // Its children may hold the pipes open, so the exit counts, not the end of the output.
+        how = tree.exited() => {
+            _ = timeout(LAST_WORDS, &mut reader).await;
+            Some(format!("exited ({how})"))
+        }
+        _ = &mut reader => Some(match timeout(LAST_WORDS, tree.exited()).await {
+            Ok(how) => format!("exited ({how})"),
+            Err(_) => "closed its output".into(),
+        }),
+        _ = peer.closed() => None,
+    };
+    if let Some(ending) = ending {
+        _ = timeout(LAST_WORDS, &mut stderr).await;
+        log.write("khabot", &ending);
+        peer.close(&(ending + &log.tail()));
+    }
+    // The writer may be stuck on a full pipe, and stdin must close for the server to leave.
+    drop(writer);
+    tree.end().await;
+}

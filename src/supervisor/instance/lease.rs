@@ -1,0 +1,82 @@
+//! The right to call a running instance.
+
+use super::{Instance, Phase};
+use crate::supervisor::backend::Backend;
+use crate::supervisor::backoff::Backoff;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// How long a backend has to show life after one of its calls timed out.
+const HEALTH_CHECK: Duration = Duration::from_secs(5);
+/// Time for calls already on their way to an expired session to be refused in turn.
+const STRAGGLERS: Duration = Duration::from_secs(2);
+
+/// Keeps an instance from stopping for idleness, from before it has started.
+pub(super) struct Claim(Arc<Instance>);
+
+impl Claim {
+    pub fn new(instance: Arc<Instance>) -> Self {
+        instance.state.lock().leases += 1;
+        Self(instance)
+    }
+
+    pub fn on(self, backend: Arc<Backend>, run: u64) -> Lease {
+        Lease { claim: self, backend, run }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.leases -= 1;
+        state.last_used = Instant::now();
+        if state.linger.is_some() || self.0.server.is_retired() {
+            self.0.reconsider();
+        }
+    }
+}
+
+pub struct Lease {
+    claim: Claim,
+    pub backend: Arc<Backend>,
+    /// Tells this run from every other, of any instance.
+    pub run: u64,
+}
+
+impl Lease {
+    /// An answer ends a run of failures. A handshake does not, or a crash loop would never slow.
+    pub fn answered(&self) {
+        let mut state = self.claim.0.state.lock();
+        state.backoff = Backoff::default();
+        state.last_answered = Instant::now();
+    }
+
+    /// Checks on a backend that let a call time out, and ends it if it is stuck.
+    pub fn timed_out(self) {
+        let since = Instant::now();
+        tokio::spawn(async move {
+            let responds = self.backend.responds_within(HEALTH_CHECK).await;
+            if !responds && self.claim.0.state.lock().last_answered < since {
+                self.backend.connection.peer.close("stopped responding");
+            }
+        });
+    }
+
+    /// Has the next lease open a new session. That is no fault of the server's.
+    pub fn session_expired(self) {
+        let mut state = self.claim.0.state.lock();
+        if state.run == self.run && matches!(state.phase, Phase::Running(_)) {
+            state.phase = Phase::Stopped;
+            let stop = state.stop.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(STRAGGLERS).await;
+                stop.cancel();
+            });
+        }
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.claim.0.log.redact(text)
+    }
+}

@@ -1,0 +1,78 @@
+//! What an instance prints and what happens to it, without its secrets.
+
+use crate::store::LogFile;
+use crate::wire::lines::{Line, LineCodec};
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use tokio::io::AsyncRead;
+use tokio_util::codec::FramedRead;
+
+const MAX_LINE: usize = 16 << 10;
+/// How many lines of stderr an error quotes, and how much of each.
+const TAIL: (usize, usize) = (8, 300);
+/// Hiding shorter values, such as `true`, would garble the log.
+const SHORTEST_SECRET: usize = 6;
+
+pub struct ServerLog {
+    file: Arc<LogFile>,
+    secrets: Vec<String>,
+    tail: Mutex<VecDeque<String>>,
+}
+
+impl ServerLog {
+    pub fn new(file: Arc<LogFile>, secrets: &[String]) -> Self {
+        // Output is read by the line, so a key of several lines is hidden line by line.
+        let mut secrets: Vec<_> =
+            secrets.iter().flat_map(|secret| secret.lines()).map(String::from).collect();
+        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Self { file, secrets, tail: Mutex::default() }
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+
+    /// `source` is `khabot` for the hub's own remarks, or the stream that the text came from.
+    pub fn write(&self, source: &str, text: &str) {
+        self.append(&self.entry(source, text));
+    }
+
+    fn entry(&self, source: &str, text: &str) -> String {
+        let now = jiff::Timestamp::now();
+        self.redact(text).lines().map(|line| format!("{now:.3} {source}: {line}\n")).collect()
+    }
+
+    fn append(&self, entries: &str) {
+        // A full disk must not stop a server, and the hub's own log would fare no better.
+        _ = self.file.append(entries.as_bytes());
+    }
+
+    pub async fn follow_stderr(self: Arc<Self>, stderr: impl AsyncRead + Unpin) {
+        self.tail.lock().clear();
+        let mut chunks = FramedRead::new(stderr, LineCodec::new(MAX_LINE)).ready_chunks(256);
+        while let Some(lines) = chunks.next().await {
+            let mut entries = String::new();
+            for Line::Whole(line) | Line::Oversized { head: line, .. } in
+                lines.into_iter().flatten()
+            {
+                let line = String::from_utf8_lossy(&line);
+                entries += &self.entry("stderr", &line);
+                let mut tail = self.tail.lock();
+                tail.push_back(self.redact(line.trim_end()).chars().take(TAIL.1).collect());
+                if tail.len() > TAIL.0 {
+                    tail.pop_front();
+                }
+            }
+            self.append(&entries);
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// The last lines of stderr, ready to follow an error's first line.
+    pub fn tail(&self) -> String {
+        self.tail.lock().iter().map(|line| format!("\n  stderr: {line}")).collect()
+    }
+}

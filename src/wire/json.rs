@@ -1,0 +1,285 @@
+//! JSON that is passed on without being interpreted.
+//!
+//! A typed model would drop unknown fields, round large numbers and reject lone surrogates.
+
+use bytestring::ByteString;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use std::borrow::Cow;
+use std::fmt;
+
+/// The text of one valid JSON value. Clones share their bytes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Raw(ByteString);
+
+impl Raw {
+    pub const NULL: Self = Self::literal("null");
+    pub const EMPTY: Self = Self::literal("{}");
+
+    /// `text` must be valid JSON.
+    pub const fn literal(text: &'static str) -> Self {
+        Self(ByteString::from_static(text))
+    }
+
+    pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
+        Self(serde_json::to_string(value).expect("khabot's own types have string keys").into())
+    }
+
+    pub fn number(value: u64) -> Self {
+        Self(itoa::Buffer::new().format(value).into())
+    }
+
+    pub fn array<'a>(items: impl IntoIterator<Item = &'a Raw>) -> Self {
+        let items: Vec<_> = items.into_iter().map(Raw::text).collect();
+        Self(["[", &items.join(","), "]"].concat().into())
+    }
+
+    /// Parses a document, which may span several lines.
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str::<&RawValue>(text).map(Self::from)
+    }
+
+    /// The part of `source` that the parser found to be `value`.
+    pub(super) fn within(source: &ByteString, value: &RawValue) -> Self {
+        Self(source.slice_ref(value.get()))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_object(&self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.text() == "true"
+    }
+
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {
+        serde_json::from_str(&self.0).ok()
+    }
+
+    pub fn string(&self) -> Option<Cow<'_, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if inner.contains('\\') { self.decode().map(Cow::Owned) } else { Some(inner.into()) }
+    }
+
+    pub fn object(&self) -> Option<Object> {
+        self.decode::<Members>().map(|members| members.within(&self.0))
+    }
+
+    pub fn items(&self) -> Option<Vec<Raw>> {
+        let items: Vec<&RawValue> = self.decode()?;
+        Some(items.into_iter().map(|item| Self::within(&self.0, item)).collect())
+    }
+
+    /// One member of an object. Most results lack the key asked for, and a byte search shows
+    /// that many times faster than a parse.
+    pub fn member(&self, key: &str) -> Option<Raw> {
+        let bytes: &[u8] = self.text().as_bytes();
+        let quoted = |at: usize| bytes.get(at + key.len()) == Some(&b'"');
+        memchr::memmem::find_iter(bytes, key).find(|at| quoted(*at))?;
+        self.object()?.get(key).cloned()
+    }
+
+    /// Whether an object has `key: true`. Parses only when the bytes suggest so.
+    pub fn has_flag(&self, key: &str) -> bool {
+        let text = self.text();
+        let is_set = |at: usize| {
+            let rest = text[at + key.len()..].strip_prefix('"')?;
+            rest.trim_start().strip_prefix(':')?.trim_start().starts_with("true").then_some(())
+        };
+        memchr::memmem::find_iter(text.as_bytes(), key).find_map(is_set).is_some()
+            && self.member(key).is_some_and(|value| value.is_true())
+    }
+
+    /// An object with `members` (such as `"a":1,"b":2`) added after its own, unparsed.
+    pub fn extended(&self, members: &str) -> Self {
+        let Some(open) = self.0.strip_suffix('}') else { return self.clone() };
+        let comma = if open.trim_end() == "{" { "" } else { "," };
+        Self([open, comma, members, "}"].concat().into())
+    }
+
+    /// Whether arrays and objects nest more than `limit` levels.
+    pub(super) fn nests_deeper_than(&self, limit: usize) -> bool {
+        let bytes = self.text().as_bytes();
+        if bytes.len() <= limit || memchr::memchr2_iter(b'[', b'{', bytes).nth(limit).is_none() {
+            return false;
+        }
+        let (mut depth, mut in_string, mut bytes) = (0, false, bytes.iter());
+        while let Some(byte) = bytes.next() {
+            match byte {
+                b'\\' => _ = bytes.next(),
+                b'"' => in_string = !in_string,
+                b'[' | b'{' if !in_string && depth == limit => return true,
+                b'[' | b'{' if !in_string => depth += 1,
+                b']' | b'}' if !in_string => depth -= 1,
+                _ => {}
+            }
+        }
+        false
+    }
+}
+
+/// Valid JSON has line breaks only between tokens, and a frame must stay on one line.
+pub(super) fn on_one_line(valid_json: &str) -> Cow<'_, str> {
+    match memchr::memchr2(b'\n', b'\r', valid_json.as_bytes()) {
+        Some(_) => valid_json.replace(['\n', '\r'], " ").into(),
+        None => valid_json.into(),
+    }
+}
+
+impl From<&RawValue> for Raw {
+    fn from(value: &RawValue) -> Self {
+        Self(on_one_line(value.get()).into_owned().into())
+    }
+}
+
+impl From<serde_json::Value> for Raw {
+    fn from(value: serde_json::Value) -> Self {
+        Self::of(&value)
+    }
+}
+
+impl From<Object> for Raw {
+    fn from(object: Object) -> Self {
+        let mut text = String::with_capacity(object.size());
+        object.write(&mut text);
+        Self(text.into())
+    }
+}
+
+impl Serialize for Raw {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let value: &RawValue = serde_json::from_str(&self.0).map_err(serde::ser::Error::custom)?;
+        value.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(Self::from)
+    }
+}
+
+impl fmt::Debug for Raw {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// An object opened one level deep: members keep their order, and values stay raw.
+#[derive(Clone, Default, Debug, PartialEq)]
+pub struct Object(Vec<(ByteString, Raw)>);
+
+impl Object {
+    pub fn get(&self, key: &str) -> Option<&Raw> {
+        self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    pub fn string(&self, key: &str) -> Option<Cow<'_, str>> {
+        self.get(key)?.string()
+    }
+
+    pub fn object(&self, key: &str) -> Option<Object> {
+        self.get(key)?.object()
+    }
+
+    /// `key` must need no escaping.
+    pub fn set(&mut self, key: &'static str, value: impl Into<Raw>) {
+        match self.0.iter_mut().find(|(name, _)| name == key) {
+            Some((_, old)) => *old = value.into(),
+            None => self.0.push((ByteString::from_static(key), value.into())),
+        }
+    }
+
+    pub fn with(mut self, key: &'static str, value: impl Into<Raw>) -> Self {
+        self.set(key, value);
+        self
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Raw> {
+        let index = self.0.iter().position(|(name, _)| name == key)?;
+        Some(self.0.remove(index).1)
+    }
+
+    /// `keep` may also change the value.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Raw) -> bool) {
+        self.0.retain_mut(|(name, value)| keep(name, value));
+    }
+
+    /// Keys are given without their quotes, escaped as JSON requires and no further.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Raw)> {
+        self.0.iter().map(|(name, value)| (&**name, value))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A key that occurs twice. Some parsers ignore letter case, so this does too.
+    pub fn repeated_key(&self) -> Option<&str> {
+        let seen_before = |index: usize, key: &str| {
+            self.iter().take(index).any(|(earlier, _)| earlier.eq_ignore_ascii_case(key))
+        };
+        self.iter().enumerate().find(|(at, (key, _))| seen_before(*at, key)).map(|found| found.1.0)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        2 + self.iter().map(|(key, value)| key.len() + value.size() + 4).sum::<usize>()
+    }
+
+    pub(super) fn write(&self, out: &mut String) {
+        out.push('{');
+        for (index, (key, value)) in self.iter().enumerate() {
+            out.extend([if index == 0 { "\"" } else { ",\"" }, key, "\":", value.text()]);
+        }
+        out.push('}');
+    }
+}
+
+/// An object's members, borrowed from the text being parsed.
+pub(super) struct Members<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+
+impl Members<'_> {
+    pub fn within(self, source: &ByteString) -> Object {
+        let key = |quoted: &RawValue| {
+            let quoted = quoted.get();
+            // One spelling for each key, so that an escape cannot hide a repeat.
+            match quoted.contains('\\').then(|| serde_json::from_str::<String>(quoted)) {
+                Some(Ok(decoded)) => {
+                    let plain = Raw::of(&decoded).0;
+                    plain.slice_ref(&plain[1..plain.len() - 1])
+                }
+                _ => source.slice_ref(&quoted[1..quoted.len() - 1]),
+            }
+        };
+        Object(self.0.into_iter().map(|(name, v)| (key(name), Raw::within(source, v))).collect())
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Collect;
+        impl<'de> Visitor<'de> for Collect {
+            type Value = Members<'de>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose())
+                    .collect::<Result<_, _>>()
+                    .map(Members)
+            }
+        }
+        deserializer.deserialize_map(Collect)
+    }
+}

@@ -1,0 +1,28 @@
+//! JSON-RPC over raw JSON, the two eras of MCP, and the transports that carry them.
+//!
+//! Only envelopes are parsed. Arguments and results stay slices of the bytes that arrived.
+
+pub mod era;
+mod error;
+pub mod headers;
+pub mod http_client;
+mod json;
+pub mod lines;
+mod message;
+mod outbox;
+mod outline;
+mod peer;
+
+pub use error::{RpcError, code};
+pub use json::{Object, Raw};
+pub use message::{Malformed, Message, Notification, Outcome, Request};
+pub use outbox::Outbox;
+pub use outline::Outline;
+pub use peer::{Call, Event, Handler, Peer, Reply, Unanswered};
+
+/// The largest message, in either direction and on any transport.
+pub const MAX_FRAME: usize = 64 << 20;
+
+pub fn too_large() -> String {
+    format!("the message is larger than the limit of {} MiB", MAX_FRAME >> 20)
+}
