@@ -24,8 +24,8 @@ pub struct Hello {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Attach {
     pub origin: Origin,
-    /// Servers that this client called through an earlier daemon.
-    pub used: Vec<String>,
+    /// Set if the client was attached to an earlier daemon: the servers that it called there.
+    pub used: Option<Vec<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +67,9 @@ async fn attend(stream: UnixStream, control: Arc<Control>) -> Option<()> {
         Some(Attach { origin, used }) => {
             let caller = Caller::new(Caller::OWNER.into(), origin);
             let session = Session::new(control.hub.clone(), caller, Attachment::Shim);
-            session.resume(used);
+            if let Some(used) = used {
+                session.resume(used);
+            }
             converse(input, output, &session.peer, &session).await;
         }
         None => converse(input, output, &Arc::default(), &control.handler()).await,

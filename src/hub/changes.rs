@@ -14,7 +14,7 @@ impl Session {
         if era == Era::Modern || std::mem::replace(&mut self.state.lock().is_watching_lists, true) {
             return;
         }
-        let (session, seen) = (self.clone(), self.reach().view.clone());
+        let (session, seen) = (self.clone(), self.last_seen());
         tokio::spawn(async move {
             let announcing =
                 session.announce(seen, &Kind::ALL, &session.peer.outbox, Object::default());
@@ -42,47 +42,53 @@ impl Session {
             "notifications/subscriptions/acknowledged",
             acknowledgement,
         ));
-        self.announce(self.reach().view.clone(), &kinds, &inquiry.stream, tag.clone()).await;
+        self.announce(self.last_seen(), &kinds, &inquiry.stream, tag.clone()).await;
         Ok(Era::Modern.authored(&request.method, tag))
+    }
+
+    /// What the client is taken to have seen. After another daemon, that is not known.
+    fn last_seen(&self) -> Arc<View> {
+        if self.state.lock().is_resumed {
+            return Arc::new(View::new(Arc::default(), Vec::new()));
+        }
+        self.reach().view.clone()
     }
 
     async fn announce(&self, mut seen: Arc<View>, kinds: &[Kind], stream: &Outbox, params: Object) {
         let mut changes = self.hub.supervisor.changes();
         loop {
-            let reach = self.reach();
-            let mut changed: Vec<_> = (kinds.iter())
-                .filter(|kind| {
-                    !Arc::ptr_eq(&seen, &reach.view) && !seen.lists_alike(&reach.view, **kind)
-                })
-                .map(|kind| kind.change_notification())
-                .collect();
-            changed.dedup();
-            changed
-                .into_iter()
-                .for_each(|method| stream.send(Message::notification(method, params.clone())));
+            let (reach, has_listed) = (self.reach(), self.state.lock().has_listed);
+            // A first catalog is no news to a client that has only made calls.
+            let is_news = !Arc::ptr_eq(&seen, &reach.view)
+                && (has_listed || seen.unknown() <= reach.view.unknown());
+            let changed =
+                kinds.iter().filter(|kind| is_news && !seen.lists_alike(&reach.view, **kind));
+            let mut methods: Vec<_> = changed.map(|kind| kind.change_notification()).collect();
+            methods.dedup();
+            for method in methods {
+                stream.send(Message::notification(method, params.clone()));
+            }
             seen = reach.view.clone();
 
-            let is_curious = self.state.lock().has_listed;
             let due = reach
                 .links
                 .iter()
-                .filter(|_| is_curious)
+                .filter(|_| has_listed)
                 .filter_map(|link| link.discovery_due())
                 .min();
             drop(reach);
             tokio::select! {
                 _ = changes.changed() => {}
-                Some(()) = async { Some(sleep_until(due?).await) } => {}
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
             // A client that has listed is shown new and mended servers without asking again.
             if self.state.lock().has_listed {
                 let reach = self.reach();
-                let is_due = |at: Instant| at <= Instant::now();
-                reach
-                    .links
-                    .iter()
-                    .filter(|link| link.discovery_due().is_some_and(is_due))
-                    .for_each(|link| link.discover());
+                for link in &reach.links {
+                    if link.discovery_due().is_some_and(|at| at <= Instant::now()) {
+                        link.discover();
+                    }
+                }
                 reach.settled().await;
             }
         }

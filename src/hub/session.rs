@@ -39,6 +39,7 @@ pub(super) struct State {
     pub legacy: Option<Arc<Client>>,
     pub needs_roots: bool,
     pub has_listed: bool,
+    pub is_resumed: bool,
     pub is_watching_lists: bool,
     /// For each server that this client has called, the last call.
     pub used: HashMap<String, Use>,
@@ -82,6 +83,7 @@ impl Session {
             legacy: None,
             needs_roots: false,
             has_listed: false,
+            is_resumed: false,
             is_watching_lists: false,
             used: HashMap::default(),
         };
@@ -94,10 +96,12 @@ impl Session {
         self.peer.close("has left");
     }
 
-    /// Notes servers that the client called through an earlier daemon, whose state is gone.
+    /// Takes over from an earlier daemon, through which the client had called `servers`.
     pub fn resume(&self, servers: Vec<String>) {
         let earlier = Use { run: 0, at: Instant::now() };
-        self.state.lock().used.extend(servers.into_iter().map(|server| (server, earlier)));
+        let mut state = self.state.lock();
+        (state.is_resumed, state.has_listed) = (true, true);
+        state.used.extend(servers.into_iter().map(|server| (server, earlier)));
     }
 
     /// What the session can reach now. It starts nothing.

@@ -77,6 +77,11 @@ impl View {
             && self.sources.iter().map(address).eq(sources.iter().map(address))
     }
 
+    /// How many servers have no catalog yet.
+    pub fn unknown(&self) -> usize {
+        self.sources.iter().filter(|source| source.catalog.is_none()).count()
+    }
+
     pub fn find(&self, kind: Kind, name: &str) -> Option<&Entry> {
         let table = &self.tables[kind as usize];
         table.by_name.get(name).map(|index| &table.entries[*index])

@@ -12,6 +12,8 @@ mod message;
 mod outbox;
 mod outline;
 mod peer;
+#[cfg(test)]
+mod tests;
 
 pub use error::{RpcError, code};
 pub use json::{Object, Raw};

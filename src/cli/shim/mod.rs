@@ -47,6 +47,7 @@ struct Shim {
     home: Home,
     origin: Origin,
     editor: Arc<Editor>,
+    is_first_attachment: bool,
     daemon: Option<(UnixStream, JoinHandle<()>)>,
 }
 
@@ -59,7 +60,13 @@ pub fn run(home: Home, args: &Args) -> Result<ExitCode> {
     let stdout = Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into());
     let editor =
         Arc::new(Editor { ledger: Mutex::default(), all_answered: Condvar::new(), stdout });
-    let mut shim = Shim { home, origin: args.place.origin()?, editor, daemon: None };
+    let mut shim = Shim {
+        home,
+        origin: args.place.origin()?,
+        editor,
+        is_first_attachment: true,
+        daemon: None,
+    };
     shim.attach()?;
 
     let mut stdin = BufReader::with_capacity(BUFFER, io::stdin().lock());
@@ -93,6 +100,7 @@ impl Shim {
             _ = reader.join();
         }
         let (used, replay) = self.editor.ledger.lock().reattach();
+        let used = (!std::mem::take(&mut self.is_first_attachment)).then_some(used);
         let mut socket =
             connect::or_start(&self.home, Some(Attach { origin: self.origin.clone(), used }))?;
         self.editor.ledger.lock().is_attached = true;

@@ -1,0 +1,109 @@
+//! The mock on Streamable HTTP.
+
+use crate::server::{Server, VERSION_KEY};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use std::sync::Arc;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+pub async fn serve(server: Arc<Server>) -> anyhow::Result<()> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    println!("http://{}/mcp", listener.local_addr()?);
+    let routes = Router::new().route("/mcp", post(receive).get(listen).delete(end));
+    let routes = routes.layer(DefaultBodyLimit::disable()).with_state(server);
+    // It leaves when the test that started it closes its stdin.
+    let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
+    tokio::select! {
+        served = axum::serve(listener, routes) => served?,
+        _ = tokio::io::copy(&mut stdin, &mut sink) => {}
+    }
+    std::process::exit(0)
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn has_session(server: &Server, headers: &HeaderMap) -> bool {
+    server.state().sessions.iter().any(|session| session == header(headers, "mcp-session-id"))
+}
+
+async fn receive(State(server): State<Arc<Server>>, headers: HeaderMap, body: String) -> Response {
+    let message: Value = serde_json::from_str(&body).unwrap_or_default();
+    let seen = Value::from_iter(
+        headers.keys().map(|name| (name.as_str(), header(&headers, name.as_str()))),
+    );
+    server.record(&json!({"method": "POST", "headers": seen, "of": message["method"]}));
+    let (version, mut opened) = (&message["params"]["_meta"][VERSION_KEY], None);
+    if !version.is_null() {
+        if *version != header(&headers, "mcp-protocol-version")
+            || message["method"] != header(&headers, "mcp-method")
+        {
+            let error =
+                json!({"jsonrpc": "2.0", "error": {"code": -32020, "message": "Header mismatch"}});
+            return (StatusCode::BAD_REQUEST, axum::Json(error)).into_response();
+        }
+    } else if message["method"] == "initialize" {
+        let session = format!("{:?}", std::time::SystemTime::now())
+            .replace(|c: char| !c.is_ascii_digit(), "");
+        server.state().sessions.push(session.clone());
+        opened = Some([("mcp-session-id", session)]);
+    } else if !has_session(&server, &headers) {
+        return StatusCode::NOT_FOUND.into_response();
+    }
+    let (out, mut frames) = unbounded_channel();
+    server.receive(body, out);
+    if message["id"].is_null() || message["method"].is_null() {
+        return StatusCode::ACCEPTED.into_response();
+    }
+    if message["method"] != "subscriptions/listen"
+        && (message["method"] != "tools/call" || message["params"]["name"] == "pretty")
+    {
+        return (
+            opened,
+            [("content-type", "application/json")],
+            frames.recv().await.unwrap_or_default(),
+        )
+            .into_response();
+    }
+    events(frames, (!version.is_null()).then(|| HangUp(server, message["id"].clone())))
+}
+
+/// In the modern era, closing the stream cancels the request.
+struct HangUp(Arc<Server>, Value);
+
+impl Drop for HangUp {
+    fn drop(&mut self) {
+        self.0.cancel(&self.1);
+    }
+}
+
+fn events(mut frames: UnboundedReceiver<Vec<u8>>, hang_up: Option<HangUp>) -> Response {
+    let events = stream::poll_fn(move |context| {
+        let _held = &hang_up;
+        frames.poll_recv(context)
+    });
+    let events = events
+        .map(|frame| std::io::Result::Ok([b": hello\r\ndata: ", &frame[..], b"\r\n\r\n"].concat()));
+    ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
+}
+
+async fn listen(State(server): State<Arc<Server>>, headers: HeaderMap) -> Response {
+    if !has_session(&server, &headers) {
+        return StatusCode::METHOD_NOT_ALLOWED.into_response();
+    }
+    let (out, frames) = unbounded_channel();
+    server.state().standing = Some(out);
+    server.record(&json!({"method": "GET"}));
+    events(frames, None)
+}
+
+async fn end(State(server): State<Arc<Server>>, headers: HeaderMap) {
+    server.record(&json!({"method": "DELETE", "session": header(&headers, "mcp-session-id")}));
+}
