@@ -20,7 +20,8 @@ use std::process::Stdio;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::net::unix::pipe::Receiver;
+use tokio::process::{Child, ChildStderr, ChildStdin, Command};
 
 /// The keeper's `argv[0]` and process name. It lacks "khabot" so that `pkill -9 khabot` leaves
 /// the keepers to clean up.
@@ -54,7 +55,8 @@ pub struct Tree {
 
 pub struct Pipes {
     pub stdin: ChildStdin,
-    pub stdout: ChildStdout,
+    /// Unlike `ChildStdout`, this takes a short read to mean "empty", which saves a system call.
+    pub stdout: Receiver,
     pub stderr: ChildStderr,
 }
 
@@ -69,7 +71,9 @@ impl Tree {
         let mut keeper = { keeper }.spawn()?;
         let pipes = Pipes {
             stdin: keeper.stdin.take().context("stdin is piped")?,
-            stdout: keeper.stdout.take().context("stdout is piped")?,
+            stdout: Receiver::from_owned_fd(
+                keeper.stdout.take().context("stdout is piped")?.into_owned_fd()?,
+            )?,
             stderr: keeper.stderr.take().context("stderr is piped")?,
         };
         ours.set_nonblocking(true)?;

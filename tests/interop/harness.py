@@ -1,0 +1,101 @@
+"""A hub in a home of its own, and the official clients that attach to it."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+KHABOT = str(HERE.parents[1] / "target/release/khabot")
+MOCK = f"{KHABOT}-mock"
+MODERN = "2026-07-28"
+
+Json = dict[str, Any]
+
+
+def eventually(is_so: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 60
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Hub(ExitStack):
+    def __init__(self, root: Path) -> None:
+        super().__init__()
+        self.root = root
+        self.home = root / "home"
+        self.project = root / "project"
+        self.home.mkdir()
+        self.project.mkdir()
+        self.env = {"KHABOT_HOME": str(self.home), "PATH": os.environ["PATH"]}
+        self.callback(self.run, "stop")
+
+    def configure(self, servers: Json, **more: object) -> None:
+        (self.home / "settings.json").write_text(json.dumps({"mcpServers": servers, **more}))
+
+    def run(self, *args: str) -> str:
+        command = [KHABOT, *args]
+        return subprocess.check_output(command, env=self.env, cwd=self.project, text=True)
+
+    def status(self) -> Json:
+        return json.loads(self.run("status", "--json"))
+
+    def start(self, command: list[str], **env: str) -> subprocess.Popen[str]:
+        """Starts a process that is ended with the hub."""
+        process = subprocess.Popen(
+            command,
+            env=self.env | env,
+            cwd=self.project,
+            text=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self.enter_context(process)
+        self.callback(process.terminate)
+        return process
+
+    def serve(self, *args: str) -> str:
+        """Starts the daemon, and gives its URL."""
+        self.start([KHABOT, "serve", "--listen", "127.0.0.1:0", *args]).stdout.readline()
+        return self.status()["url"]
+
+    def door(self, transport: str) -> Json:
+        if transport == "stdio":
+            shim = {"command": KHABOT, "args": ["mcp"], "env": self.env, "cwd": str(self.project)}
+            return {"stdio": shim}
+        token = (self.home / "token").read_text().strip()
+        url = f"{self.status()['url']}?workspace={self.project}"
+        return {"url": url, "headers": {"Authorization": f"Bearer {token}"}}
+
+    def attach(self, plan: Json, **env: str) -> subprocess.Popen[str]:
+        is_python = plan["client"] == "python"
+        program = [sys.executable, "client.py"] if is_python else ["node", "client.js"]
+        return self.start([program[0], str(HERE / program[1]), json.dumps(plan)], **env)
+
+
+def report(client: subprocess.Popen[str]) -> Json:
+    line = client.stdout.readline()
+    assert line, "the client failed"
+    return json.loads(line)
+
+
+def leave(client: subprocess.Popen[str]) -> None:
+    client.stdin.close()
+    assert client.wait(60) == 0

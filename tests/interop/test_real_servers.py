@@ -1,0 +1,141 @@
+"""The official clients use five real servers through one hub."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import HERE, MODERN, Hub, Json, eventually, free_port, is_listening, leave, report
+
+CLIENTS = [
+    ("python", "legacy"),
+    ("python", "modern"),
+    ("typescript-1", "legacy"),
+    ("typescript-2", "legacy"),
+    ("typescript-2", "modern"),
+]
+TOOL_COUNTS = {"everything": 13, "filesystem": 14, "memory": 9, "git": 12, "time": 2}
+
+
+@pytest.fixture
+def five(hub: Hub) -> Hub:
+    subprocess.run(["git", "init", "--quiet", "--initial-branch=trunk", hub.project], check=True)
+    (hub.project / "note.txt").write_text("héllo from a file")
+    memory = {"MEMORY_FILE_PATH": str(hub.root / "memory.jsonl")}
+    servers = {
+        "everything": {"command": "mcp-server-everything"},
+        "filesystem": {"command": "mcp-server-filesystem", "args": ["${workspaceFolder}"]},
+        "memory": {"command": "mcp-server-memory", "env": memory},
+        "git": {"command": "mcp-server-git"},
+        "time": {"command": "mcp-server-time", "args": ["--local-timezone", "UTC"]},
+    }
+    hub.configure(servers)
+    hub.serve()
+    # A slow machine could take longer to discover them than a listing waits.
+    hub.run("restart")
+    return hub
+
+
+def script(hub: Hub, client: str, era: str, transport: str) -> list[tuple[str, Json, str]]:
+    """Each call, with text that its result must hold."""
+    entity = {"name": f"{client}-{era}-{transport}", "entityType": "client", "observations": []}
+    noon = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}
+    return [
+        ("everything__get-sum", {"a": 2, "b": 40}, "42"),
+        ("everything__get-tiny-image", {}, "image/png"),
+        ("everything__get-structured-content", {"location": "Chicago"}, "humidity"),
+        ("everything__trigger-long-running-operation", {"duration": 0.3, "steps": 3}, "completed"),
+        ("filesystem__read_text_file", {"path": str(hub.project / "note.txt")}, "héllo"),
+        ("memory__create_entities", {"entities": [entity]}, entity["name"]),
+        ("git__git_status", {"repo_path": "."}, "trunk"),
+        ("time__convert_time", noon, "21:00"),
+    ]
+
+
+def attach(hub: Hub, client: str, era: str, transport: str) -> subprocess.Popen[str]:
+    plan = {
+        "client": client,
+        "era": era,
+        "calls": [call[:2] for call in script(hub, client, era, transport)],
+        "prompt": "everything__simple-prompt",
+        "resource": "demo://resource/dynamic/text/7",
+    }
+    return hub.attach(plan | hub.door(transport))
+
+
+def running(hub: Hub) -> dict[str, list[int]]:
+    servers = hub.status()["servers"]
+    return {server["name"]: [each["pid"] for each in server["instances"]] for server in servers}
+
+
+def processes_of(hub: Hub, name: str) -> list[int]:
+    """The servers that the system itself says this hub has started."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            is_ours = f"KHABOT_PARENT={hub.home}".encode() in (process / "environ").read_bytes()
+            if is_ours and f"mcp-server-{name}".encode() in (process / "cmdline").read_bytes():
+                found.append(int(process.name))
+        except OSError:
+            continue
+    return found
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.parametrize(("client", "era"), CLIENTS)
+def test_each_client_lists_and_calls_all_five(
+    five: Hub, client: str, era: str, transport: str
+) -> None:
+    process = attach(five, client, era, transport)
+    seen = report(process)
+    assert (seen.get("version") == MODERN) == (era == "modern")
+    for server, count in TOOL_COUNTS.items():
+        assert sum(name.startswith(f"{server}__") for name in seen["tools"]) >= count
+    calls = script(five, client, era, transport)
+    for (name, _, expected), result in zip(calls, seen["results"], strict=True):
+        assert not result.get("isError"), name
+        assert expected in json.dumps(result, ensure_ascii=False), name
+    # The last report comes with the result, and some clients drop it.
+    assert seen["progress"] >= 2
+    assert "simple prompt" in seen["prompt"]
+    assert "Resource 7" in seen["resource"]
+    leave(process)
+
+
+def test_five_attached_clients_share_one_process_for_each_server(five: Hub) -> None:
+    transports = ["stdio", "stdio", "http", "stdio", "http"]
+    clients = [attach(five, *kind, door) for kind, door in zip(CLIENTS, transports, strict=True)]
+    for client in clients:
+        assert not any(result.get("isError") for result in report(client)["results"])
+    for name, pids in running(five).items():
+        assert len(pids) == 1
+        assert processes_of(five, name) == pids
+    five.run("stop")
+    assert not any(processes_of(five, name) for name in TOOL_COUNTS)
+
+
+def test_the_filesystem_server_keeps_its_folder_for_an_editor_started_in_root(hub: Hub) -> None:
+    servers = {
+        "filesystem": {"command": "mcp-server-filesystem", "args": [str(hub.project)]},
+        "everything": {"command": "mcp-server-everything"},
+    }
+    hub.configure(servers)
+    plan = {
+        "client": "typescript-1",
+        "era": "legacy",
+        "calls": [["filesystem__list_allowed_directories", {}]],
+        "prompt": "everything__simple-prompt",
+        "resource": "demo://resource/dynamic/text/1",
+        "stdio": hub.door("stdio")["stdio"] | {"cwd": "/"},
+    }
+    assert str(hub.project) in report(hub.attach(plan))["results"][0]["content"][0]["text"]
+
+
+def test_a_real_server_is_reached_over_streamable_http(hub: Hub) -> None:
+    port = free_port()
+    preload = f"--import {HERE / 'loopback.js'}"
+    hub.start(["mcp-server-everything", "streamableHttp"], PORT=str(port), NODE_OPTIONS=preload)
+    eventually(lambda: is_listening(port))
+    hub.run("add", "far", f"http://127.0.0.1:{port}/mcp")
+    assert "42" in hub.run("call", "far__get-sum", "a=2", "b=40")
