@@ -1,12 +1,12 @@
-//! The mock on Streamable HTTP.
+//! The mock on Streamable HTTP at `/mcp`, and on HTTP+SSE at `/sse`.
 
+use crate::oauth;
 use crate::server::{Server, VERSION_KEY};
-use axum::Router;
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
+use axum::routing::{get, post};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -14,8 +14,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 pub async fn serve(server: Arc<Server>) -> anyhow::Result<()> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    println!("http://{}/mcp", listener.local_addr()?);
-    let routes = Router::new().route("/mcp", post(receive).get(listen).delete(end));
+    let base = format!("http://{}", listener.local_addr()?);
+    println!("{base}/mcp");
+    let routes = oauth::routes(&base)
+        .route("/mcp", post(receive).get(listen).delete(end))
+        .route("/sse", get(open_old_stream))
+        .route("/messages", post(receive_old));
     let routes = routes.layer(DefaultBodyLimit::disable()).with_state(server);
     // It leaves when the test that started it closes its stdin.
     let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
@@ -26,7 +30,7 @@ pub async fn serve(server: Arc<Server>) -> anyhow::Result<()> {
     std::process::exit(0)
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
@@ -40,6 +44,9 @@ async fn receive(State(server): State<Arc<Server>>, headers: HeaderMap, body: St
         headers.keys().map(|name| (name.as_str(), header(&headers, name.as_str()))),
     );
     server.record(&json!({"method": "POST", "headers": seen, "of": message["method"]}));
+    if let Some(challenge) = oauth::challenge(&server, &headers, &message) {
+        return challenge;
+    }
     let (version, mut opened) = (&message["params"]["_meta"][VERSION_KEY], None);
     if !version.is_null() {
         if *version != header(&headers, "mcp-protocol-version")
@@ -63,6 +70,7 @@ async fn receive(State(server): State<Arc<Server>>, headers: HeaderMap, body: St
         return StatusCode::ACCEPTED.into_response();
     }
     if message["method"] != "subscriptions/listen"
+        && message["method"] != "tasks/result"
         && (message["method"] != "tools/call" || message["params"]["name"] == "pretty")
     {
         return (
@@ -102,6 +110,20 @@ async fn listen(State(server): State<Arc<Server>>, headers: HeaderMap) -> Respon
     server.state().standing = Some(out);
     server.record(&json!({"method": "GET"}));
     events(frames, None)
+}
+
+async fn open_old_stream(State(server): State<Arc<Server>>) -> Response {
+    let (out, frames) = unbounded_channel();
+    _ = out.send(b"/messages?session=1\nevent: endpoint".into());
+    server.state().standing = Some(out);
+    events(frames, None)
+}
+
+async fn receive_old(State(server): State<Arc<Server>>, body: String) -> StatusCode {
+    let standing = server.state().standing.clone();
+    standing
+        .map(|out| server.receive(body, out))
+        .map_or(StatusCode::NOT_FOUND, |()| StatusCode::ACCEPTED)
 }
 
 async fn end(State(server): State<Arc<Server>>, headers: HeaderMap) {

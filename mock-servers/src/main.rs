@@ -3,7 +3,10 @@
 //! They share no code with khabot, so a misreading of the protocol there is not repeated here.
 
 mod catalog;
+mod conformance;
+mod features;
 mod http;
+mod oauth;
 mod server;
 mod stdio;
 mod tools;
@@ -24,10 +27,14 @@ pub struct Options {
     /// Serve Streamable HTTP on loopback, and print the URL.
     #[arg(long)]
     http: bool,
+    /// With --http, demand a login, and serve one.
+    #[arg(long)]
+    oauth: bool,
     /// Append a JSON line here for each start and each message received.
     #[arg(long)]
     journal: Option<PathBuf>,
-    /// The file whose existence mends `crash-loop` and releases `slow-start`.
+    /// The file whose existence mends `crash-loop`, releases `slow-start`, changes `turncoat`, and
+    /// makes new refresh tokens worthless.
     #[arg(long)]
     until: Option<PathBuf>,
     /// Shown in its resources, to tell copies apart.
@@ -65,6 +72,12 @@ pub enum Behaviour {
     LongNames,
     /// Has one more tool, named after its working directory.
     FolderTools,
+    /// Changes a tool's description, and adds a tool, once the file exists.
+    Turncoat,
+    /// Never announces changes, and gives its lists no time to live.
+    Unannounced,
+    /// What the official conformance suite expects.
+    Conformance,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

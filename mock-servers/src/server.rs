@@ -1,6 +1,6 @@
 //! The protocol, whatever the transport.
 
-use crate::{Behaviour, Era, Options, catalog, tools};
+use crate::{Behaviour, Era, Options, catalog, conformance, features, tools};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::io::Write;
@@ -47,6 +47,13 @@ pub struct State {
     pub sessions: Vec<String>,
     pub added_tools: Vec<String>,
     pub memory: String,
+    pub log_level: Option<String>,
+    pub subscriptions: Vec<String>,
+    pub task: Value,
+    /// Scopes, by access token.
+    pub access_tokens: HashMap<String, String>,
+    /// Scopes, by authorization code or refresh token.
+    pub grants: HashMap<String, String>,
 }
 
 pub struct Request {
@@ -174,6 +181,7 @@ impl Server {
                 if request.is_modern && result["resultType"].is_null() {
                     result["resultType"] = json!("complete");
                     let is_cacheable = method.ends_with("/list")
+                        || method == "skills/get"
                         || ["server/discover", "resources/read"].contains(&method);
                     if is_cacheable && result["ttlMs"].is_null() {
                         (result["ttlMs"], result["cacheScope"]) = (json!(60_000), json!("public"));
@@ -221,7 +229,7 @@ impl Server {
     async fn answer(&self, method: &str, request: &Request) -> Reply {
         let params = &request.params;
         let mut greeting = json!({
-            "capabilities": catalog::capabilities(),
+            "capabilities": catalog::capabilities(self.options.behaviour),
             "instructions": format!("Instructions of {}.", self.options.label),
         });
         match (method, request.is_modern) {
@@ -244,6 +252,20 @@ impl Server {
                 request.notify("notifications/subscriptions/acknowledged", acknowledgement);
                 self.state().listens.push((request.id.clone(), filter, request.out.clone()));
                 std::future::pending().await
+            }
+            ("logging/setLevel" | "resources/subscribe" | "resources/unsubscribe", false) => {
+                let (mut state, uri) = (self.state(), params["uri"].as_str().unwrap_or_default());
+                state.log_level =
+                    params["level"].as_str().map(String::from).or(state.log_level.take());
+                state.subscriptions.retain(|other| other != uri);
+                state.subscriptions.extend((method == "resources/subscribe").then(|| uri.into()));
+                Reply::Result(json!({}))
+            }
+            _ if self.options.behaviour == Behaviour::Conformance => {
+                conformance::answer(method, request).await.unwrap_or_else(|reply| reply)
+            }
+            _ if method.starts_with("tasks/") => {
+                features::steer_task(method, request).await.unwrap_or_else(|reply| reply)
             }
             ("tools/call", _) => tools::call(request).await,
             _ => catalog::answer(method, request),

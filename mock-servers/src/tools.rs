@@ -1,5 +1,6 @@
 //! The mock's tools.
 
+use crate::features;
 use crate::server::{Reply, Request, error};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -62,7 +63,16 @@ pub async fn call(request: &Request) -> Reply {
         "pid" => say(std::process::id()),
         "env" => say(Value::from_iter(std::env::vars())),
         "roots" if request.capabilities()["roots"].is_null() => say("none offered"),
-        "roots" => say(&request.ask("roots/list", json!({})).await["result"]["roots"][0]["uri"]),
+        "roots" => match features::inputs(
+            request,
+            json!({"roots": {"method": "roots/list", "params": {}}}),
+            "s",
+        )
+        .await
+        {
+            Ok(answers) => say(&answers["roots"]["roots"][0]["uri"]),
+            Err(reply) => reply,
+        },
         "remember" => say(std::mem::replace(&mut server.state().memory, text.into())),
         "recall" => say(&server.state().memory),
         "fail" => {
@@ -124,6 +134,6 @@ pub async fn call(request: &Request) -> Reply {
             write(format!("{:#}", json!({"jsonrpc": "2.0", "id": id, "result": result})).into())
         }
         "" => error(-32602, "no tool was named"),
-        name => say(format!("called {name}")),
+        name => features::call(name, request).await.unwrap_or_else(|reply| reply),
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod control;
 pub mod http;
+pub mod keys;
 pub mod socket;
 
 use std::time::Duration;

@@ -24,6 +24,7 @@ pub struct Hello {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Attach {
     pub origin: Origin,
+    pub profile: String,
     /// Set if the client was attached to an earlier daemon: the servers that it called there.
     pub used: Option<Vec<String>>,
 }
@@ -34,6 +35,7 @@ pub enum Welcome {
     Ready,
     /// This daemon is leaving, so that the client's newer binary can take its place.
     Leaving,
+    Refused(String),
 }
 
 pub fn own_version() -> Version {
@@ -56,16 +58,22 @@ async fn attend(stream: UnixStream, control: Arc<Control>) -> Option<()> {
     let Line::Whole(line) = input.next().await?.ok()? else { return None };
     let hello: Hello = serde_json::from_slice(&line).ok()?;
     let is_leaving = hello.version > own_version() && control.yield_to_newer();
-    let welcome = if is_leaving { Welcome::Leaving } else { Welcome::Ready };
-    output.write_all(format!("{}\n", serde_json::json!(welcome)).as_bytes()).await.ok()?;
-    if is_leaving {
-        return None;
-    }
     // A command run right after a save must not beat the file watcher.
     control.hub.reload();
+    // Settings that never loaded have no profiles, and that fault is told with each listing.
+    let profile = hello.mcp.as_ref().filter(|_| control.hub.settings_fault().is_none());
+    let welcome =
+        match profile.map(|attach| control.hub.supervisor.settings().profile(&attach.profile)) {
+            _ if is_leaving => Welcome::Leaving,
+            Some(Err(reason)) => Welcome::Refused(reason),
+            _ => Welcome::Ready,
+        };
+    output.write_all(format!("{}\n", serde_json::json!(welcome)).as_bytes()).await.ok()?;
+    matches!(welcome, Welcome::Ready).then_some(())?;
     match hello.mcp {
-        Some(Attach { origin, used }) => {
-            let caller = Caller::new(Caller::OWNER.into(), origin);
+        Some(Attach { origin, profile, used }) => {
+            let caller =
+                Caller { profile: Some(profile), ..Caller::new(Caller::OWNER.into(), origin) };
             let session = Session::new(control.hub.clone(), caller, Attachment::Shim);
             if let Some(used) = used {
                 session.resume(used);

@@ -56,11 +56,9 @@ fn greet(home: &Home, hello: &Hello) -> Result<Option<UnixStream>> {
         let mut welcome = String::new();
         std::io::BufRead::read_line(&mut std::io::BufReader::new(&stream), &mut welcome)?;
         stream.set_read_timeout(None)?;
-        std::io::Result::Ok(
-            matches!(serde_json::from_str(&welcome), Ok(Welcome::Ready)).then_some(stream),
-        )
+        std::io::Result::Ok(serde_json::from_str(&welcome).ok().map(|welcome| (welcome, stream)))
     };
-    exchange().or_else(|error| match error.kind() {
+    let answer = exchange().or_else(|error| match error.kind() {
         ErrorKind::NotFound
         | ErrorKind::ConnectionRefused
         | ErrorKind::ConnectionReset
@@ -69,7 +67,12 @@ fn greet(home: &Home, hello: &Hello) -> Result<Option<UnixStream>> {
             bail!("the daemon does not answer\nhint: see {}", home.hub_log().display())
         }
         _ => Err(error).with_context(|| format!("cannot connect to {}", path.display())),
-    })
+    })?;
+    match answer {
+        Some((Welcome::Ready, stream)) => Ok(Some(stream)),
+        Some((Welcome::Refused(reason), _)) => bail!(reason),
+        _ => Ok(None),
+    }
 }
 
 /// Returns once the new daemon is ready, or has found that another holds the lock.
@@ -83,6 +86,10 @@ fn start(home: &Home) -> Result<()> {
         .envs(Environment::of_this_process().safe())
         .env(Home::VARIABLE, home.path());
     command.envs(std::env::var("KHABOT_LOG").map(|level| ("KHABOT_LOG", level)));
+    // The way to the keyring.
+    command.envs(
+        std::env::var("DBUS_SESSION_BUS_ADDRESS").map(|bus| ("DBUS_SESSION_BUS_ADDRESS", bus)),
+    );
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     process::detach(&mut command);
     let mut starter = command.spawn().context("cannot start the daemon")?;

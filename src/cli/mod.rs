@@ -2,12 +2,16 @@
 
 mod connect;
 mod control_client;
+mod login;
 mod logs;
 mod output;
+mod review;
+mod secrets;
 mod serve;
 mod servers;
 mod shim;
 mod status;
+mod tokens;
 mod tools;
 
 use crate::config::{Environment, Home};
@@ -15,6 +19,7 @@ use crate::platform::keeper;
 use crate::supervisor::Origin;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -46,6 +51,20 @@ enum Command {
     Tools(tools::List),
     /// Call a tool.
     Call(tools::Call),
+    /// Log in to a remote server.
+    Login(login::Args),
+    /// Forget the login to a remote server.
+    Logout(login::Logout),
+    /// Keep secrets for `${secret:NAME}` in the settings.
+    #[command(subcommand)]
+    Secret(secrets::Command),
+    /// Manage the tokens that others use to reach this hub.
+    #[command(subcommand)]
+    Token(tokens::Command),
+    /// Review tools whose definitions have changed, and approve them.
+    Approve(review::Approve),
+    /// Let this project's .khabot/ take effect, and servers be discovered here.
+    Trust(review::Trust),
 }
 
 #[derive(Args)]
@@ -53,6 +72,29 @@ struct Format {
     /// Print JSON.
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Args)]
+struct Consent {
+    /// Answer yes without being asked.
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Consent {
+    fn require(&self, question: &str) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        ensure!(
+            std::io::stdin().is_terminal(),
+            "there is no terminal to ask: {question}\nhint: pass --yes"
+        );
+        output::note(format_args!("{question} [y/N]"));
+        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was done");
+        Ok(())
+    }
 }
 
 #[derive(Args)]
@@ -102,6 +144,12 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Remove(args) => block_on(servers::remove(&home, args)),
         Command::Restart(args) => block_on(servers::restart(&home, args)),
         Command::Tools(args) => block_on(tools::list(&home, args)),
+        Command::Login(args) => block_on(login::login(&home, args)),
+        Command::Logout(args) => block_on(login::logout(&home, args)),
+        Command::Secret(command) => block_on(secrets::run(&home, command)),
+        Command::Token(command) => block_on(tokens::run(&home, command)),
+        Command::Approve(args) => block_on(review::approve(&home, args)),
+        Command::Trust(args) => block_on(review::trust(&home, args)),
         Command::Call(args) => block_on(tools::call(&home, args)),
     }
 }

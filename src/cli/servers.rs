@@ -4,8 +4,10 @@ use super::control_client::{self, explain};
 use super::{Format, Place, output, success_if};
 use crate::api::control::{ControlApiClient, Started};
 use crate::config::Home;
+use crate::supervisor::NEEDS_LOGIN;
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
+use std::path::Path;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -66,6 +68,15 @@ impl Add {
                 let is_relative = program.contains('/') && !program.starts_with(['/', '~', '$']);
                 let program =
                     if is_relative { std::path::absolute(program)? } else { program.into() };
+                let anchored = |arg: &String| {
+                    let is_local = (arg.starts_with("./") || arg.starts_with("../"))
+                        && Path::new(arg).is_file();
+                    std::path::absolute(arg)
+                        .ok()
+                        .filter(|_| is_local)
+                        .map_or(arg.clone(), |path| path.display().to_string())
+                };
+                let args: Vec<_> = args.iter().map(anchored).collect();
                 json!({"command": program.to_string_lossy(), "args": args})
             }
             (url, None) => {
@@ -96,19 +107,23 @@ pub async fn add(home: &Home, args: Add) -> Result<ExitCode> {
     let (origin, entry) = (args.place.origin()?, args.entry()?);
     let added =
         control_client::or_start(home)?.add(origin, args.name, entry).await.map_err(explain)?;
-    let name = &added.name;
+    let (name, needs_login) =
+        (&added.name, added.error.as_ref().is_some_and(|error| error.contains(NEEDS_LOGIN)));
     match &added.error {
         _ if args.format.json => output::json(&added)?,
         None => output::note(format_args!(
             "Added `{name}`, with {}.",
             output::count(added.tools, "tool")
         )),
+        Some(_) if needs_login => output::note(format_args!(
+            "Added `{name}`. It needs a login: run `khabot login {name}`."
+        )),
         Some(error) => output::note(format_args!(
             "error: {error}\n`{name}` is saved all the same. Mend it in {}, or run `khabot remove {name}`.",
             home.settings().display()
         )),
     }
-    success_if(added.error.is_none())
+    success_if(added.error.is_none() || needs_login)
 }
 
 pub async fn remove(home: &Home, Remove { name, format }: Remove) -> Result<ExitCode> {

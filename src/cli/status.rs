@@ -31,6 +31,14 @@ pub async fn show(home: &Home, format: &Format) -> Result<ExitCode> {
     for error in status.servers.iter().filter_map(|server| server.error.as_ref()) {
         output::line(format_args!("\n{error}"))?;
     }
+    for ServerStatus { name, changed, .. } in
+        status.servers.iter().filter(|server| !server.changed.is_empty())
+    {
+        let changed = Vec::from_iter(changed.iter().map(String::as_str)).join(", ");
+        output::line(format_args!(
+            "\nserver `{name}` has changed these tools: {changed}\nhint: run `khabot approve {name}`"
+        ))?;
+    }
     output::warnings(&status.problems);
     Ok(ExitCode::SUCCESS)
 }

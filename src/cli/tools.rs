@@ -1,18 +1,22 @@
 //! `khabot tools` and `khabot call`.
 
 use super::control_client::{self, explain};
-use super::{Format, Place, output, success_if};
-use crate::api::control::{ControlApiClient, Tool};
+use super::{Consent, Format, Place, output, success_if};
+use crate::api::control::{ControlApiClient, NEEDS_CONFIRMATION, Tool};
 use crate::config::Home;
 use crate::supervisor::Caller;
 use crate::wire::{MAX_FRAME, Raw, too_large};
 use anyhow::{Context, Result, ensure};
+use jsonrpsee::core::client::Error;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct List {
     /// Only this server's tools.
     server: Option<String>,
+    /// Only what this profile allows.
+    #[arg(long)]
+    profile: Option<String>,
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
@@ -27,14 +31,18 @@ pub struct Call {
     #[arg(value_name = "JSON | key=value")]
     arguments: Vec<String>,
     #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
     place: Place,
     #[command(flatten)]
     format: Format,
 }
 
-pub async fn list(home: &Home, List { server, place, format }: List) -> Result<ExitCode> {
-    let listed =
-        control_client::or_start(home)?.tools(place.origin()?, server).await.map_err(explain)?;
+pub async fn list(home: &Home, List { server, profile, place, format }: List) -> Result<ExitCode> {
+    let listed = control_client::or_start(home)?
+        .tools(place.origin()?, server, profile)
+        .await
+        .map_err(explain)?;
     if format.json {
         output::json(&listed)?;
     } else {
@@ -57,7 +65,10 @@ fn summary(tool: &Tool) -> String {
     if line.chars().count() > 80 { format!("{line:.79}…") } else { line.into() }
 }
 
-pub async fn call(home: &Home, Call { tool, arguments, place, format }: Call) -> Result<ExitCode> {
+pub async fn call(
+    home: &Home,
+    Call { tool, arguments, consent, place, format }: Call,
+) -> Result<ExitCode> {
     let (mut object, mut pairs) = (None, Vec::new());
     for argument in arguments {
         if argument == "-" || argument.trim_start().starts_with(['{', '[']) {
@@ -79,10 +90,24 @@ pub async fn call(home: &Home, Call { tool, arguments, place, format }: Call) ->
             home.scratch().display()
         ));
     }
-    let result = control_client::or_start(home)?
-        .call(origin, tool, object, Some(pairs))
-        .await
-        .map_err(explain)?;
+    let client = control_client::or_start(home)?;
+    let call = |confirmed| {
+        client.call(
+            origin.clone(),
+            tool.clone(),
+            object.clone(),
+            Some(pairs.clone()),
+            Some(confirmed),
+        )
+    };
+    let result = match call(consent.yes).await {
+        Err(Error::Call(error)) if error.code() == NEEDS_CONFIRMATION => {
+            consent.require(error.message())?;
+            call(true).await
+        }
+        outcome => outcome,
+    };
+    let result = result.map_err(explain)?;
     let is_error = result.has_flag("isError");
     match readable(&result) {
         _ if format.json => output::line(result.text())?,

@@ -20,9 +20,22 @@ impl SettingsFile {
         Self { path, last_read: None, good: None, problems: Vec::new() }
     }
 
+    /// The text that was last read.
+    pub fn text(&self) -> Option<&str> {
+        self.last_read.as_ref()?.as_deref().ok()
+    }
+
     /// Reads the file again, and says whether it had changed.
     pub fn reload(&mut self) -> bool {
-        let text = read(&self.path);
+        self.take(read(&self.path))
+    }
+
+    /// The same for a file that need not exist.
+    pub fn reload_if_present(&mut self) -> bool {
+        self.take(if self.path.exists() { read(&self.path) } else { Ok("{}\n".into()) })
+    }
+
+    fn take(&mut self, text: Result<String, Problem>) -> bool {
         if self.last_read.as_ref() == Some(&text) {
             return false;
         }
@@ -45,6 +58,10 @@ impl SettingsFile {
 
 pub(super) fn read(path: &Path) -> Result<String, Problem> {
     let problem = |message| Problem { place: None, message };
+    // Opening a named pipe would block for ever.
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(problem("it is not a regular file".into()));
+    }
     let mut bytes = Vec::new();
     let file = std::fs::File::open(path);
     file.and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes))

@@ -76,6 +76,18 @@ impl Home {
         self.0.join("trust.json")
     }
 
+    pub fn secrets(&self) -> PathBuf {
+        self.0.join("secrets.json")
+    }
+
+    pub fn tokens(&self) -> PathBuf {
+        self.0.join("tokens.json")
+    }
+
+    pub fn approvals(&self) -> PathBuf {
+        self.0.join("approved")
+    }
+
     pub fn hub_log(&self) -> PathBuf {
         self.0.join("logs/khabot.log")
     }

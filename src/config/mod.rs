@@ -4,6 +4,7 @@ pub mod edit;
 mod environment;
 mod file;
 mod home;
+mod profile;
 mod reader;
 mod rule;
 mod server;
@@ -13,10 +14,13 @@ mod template;
 pub use environment::Environment;
 pub use file::SettingsFile;
 pub use home::Home;
+pub use profile::Profile;
 pub use reader::Problem;
 pub use rule::Rule;
-pub use server::{CommandSettings, Definition, Roots, Scope, ServerSettings, Transport};
-pub use settings::{DaemonSettings, Settings, listen_address};
+pub use server::{
+    CommandSettings, Definition, Limits, RemoteSettings, Roots, Scope, ServerSettings, Transport,
+};
+pub use settings::{DaemonSettings, Permissions, Settings, listen_address};
 pub use template::{Reference, Template};
 
 /// A short, stable name for some content.

@@ -14,6 +14,8 @@ use std::time::Duration;
 /// Ten years: longer than anyone means, and short enough to add to any clock.
 const MAX_SECONDS: f64 = 315_360_000.0;
 
+const MAX_MEMBERS: usize = 2000;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     /// Line and column, from 1.
@@ -74,8 +76,9 @@ impl<'a> Document<'a> {
 
     fn problem(&self, offset: usize, message: String) -> Problem {
         let before = &self.text[..offset];
-        let line = before.rsplit('\n').next().unwrap_or_default();
-        let place = (before.matches('\n').count() + 1, line.chars().count() + 1);
+        let line = &before[memchr::memrchr(b'\n', before.as_bytes()).map_or(0, |end| end + 1)..];
+        let place =
+            (memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1, line.chars().count() + 1);
         Problem { place: Some(place), message }
     }
 }
@@ -138,6 +141,10 @@ impl<'a> Node<'a> {
         Ok(Duration::from_secs_f64(seconds.min(MAX_SECONDS)))
     }
 
+    pub fn is_null(self) -> bool {
+        self.value.as_null_keyword().is_some()
+    }
+
     pub fn is_list(self) -> bool {
         self.value.as_array().is_some()
     }
@@ -164,7 +171,7 @@ impl<'a> Node<'a> {
         let is_known = |key: &str| fields.asked.iter().any(|known| same_key(known, key));
         for member in self.members()?.iter().filter(|_| value.is_ok()) {
             let key = member.name.as_str();
-            if !is_known(key) {
+            if !is_known(key) && self.document.warnings.borrow().len() < MAX_MEMBERS {
                 let guess = nearest(key, fields.asked.iter().copied());
                 let guess = guess.map_or(String::new(), |key| format!("; did you mean `{key}`?"));
                 let message = format!("`{key}` is not a setting, and has no effect{guess}");
@@ -175,7 +182,12 @@ impl<'a> Node<'a> {
     }
 
     fn members(self) -> Result<&'a [ObjectProp<'a>]> {
-        Ok(&self.value.as_object().ok_or_else(|| self.must_be("an object, in { }"))?.properties)
+        let members =
+            &self.value.as_object().ok_or_else(|| self.must_be("an object, in { }"))?.properties;
+        if members.len() > MAX_MEMBERS {
+            return Err(self.must_be(&format!("an object of at most {MAX_MEMBERS} keys")));
+        }
+        Ok(members)
     }
 
     fn child(self, member: &'a ObjectProp<'a>) -> Self {

@@ -1,11 +1,12 @@
 //! One entry of `mcpServers`, in any editor's spelling.
 
 use super::reader::{Fields, Node, Result};
-use super::{Reference, Template};
+use super::{Environment, Reference, Template};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
+use wildmatch::WildMatch;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerSettings {
@@ -15,6 +16,9 @@ pub struct ServerSettings {
     pub idle: Duration,
     pub startup: Duration,
     pub timeout: Duration,
+    pub limits: Limits,
+    /// A tool whose definition changes is withheld until the user approves it.
+    pub pin: bool,
     pub definition: Definition,
 }
 
@@ -29,7 +33,32 @@ pub struct Definition {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Transport {
     Command(CommandSettings),
-    Remote { url: Template, headers: BTreeMap<String, Template> },
+    Remote(RemoteSettings),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RemoteSettings {
+    pub url: Template,
+    pub headers: BTreeMap<String, Template>,
+    pub proxy: Option<Template>,
+    pub oauth: OAuthSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct OAuthSettings {
+    pub client_id: Option<Template>,
+    pub client_secret: Option<Template>,
+    pub client_metadata_url: Option<String>,
+    pub scopes: Vec<String>,
+    pub callback_port: Option<u16>,
+}
+
+/// Limits on calls, for a server or a token.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Limits {
+    pub max_concurrent: Option<usize>,
+    pub max_per_minute: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -86,6 +115,11 @@ impl ServerSettings {
                 timeout: seconds("timeoutSeconds", 300)?,
                 enabled: fields.get("enabled", Node::flag)?.unwrap_or(true)
                     & !fields.get("disabled", Node::flag)?.unwrap_or(false),
+                limits: Limits {
+                    max_concurrent: fields.get("maxConcurrent", Node::count)?,
+                    max_per_minute: fields.get("maxPerMinute", Node::count)?,
+                },
+                pin: fields.get("pin", Node::flag)?.unwrap_or(false),
                 prefix: fields.get("prefix", Node::text)?.unwrap_or(node.key).into(),
                 definition: Definition {
                     scope: scope.unwrap_or_else(|| transport.usual_scope()),
@@ -98,9 +132,22 @@ impl ServerSettings {
 }
 
 impl Definition {
+    pub fn callback_port(&self) -> Option<u16> {
+        match &self.transport {
+            Transport::Remote(remote) => remote.oauth.callback_port,
+            Transport::Command(_) => None,
+        }
+    }
+
     pub fn references(&self) -> impl Iterator<Item = &Reference> {
         let templates: Vec<&Template> = match &self.transport {
-            Transport::Remote { url, headers } => headers.values().chain([url]).collect(),
+            Transport::Remote(RemoteSettings { url, headers, proxy, oauth }) => headers
+                .values()
+                .chain(proxy)
+                .chain(&oauth.client_id)
+                .chain(&oauth.client_secret)
+                .chain([url])
+                .collect(),
             Transport::Command(CommandSettings { command, args, env, env_file, cwd, .. }) => args
                 .iter()
                 .chain(env.values())
@@ -120,10 +167,14 @@ impl Transport {
         let url = fields.any(&["url", "serverUrl", "httpUrl"], url)?;
         match (fields.get("command", Ok)?, url) {
             (Some(command), None) => CommandSettings::read(command, fields).map(Self::Command),
-            (None, Some(url)) => Ok(Self::Remote {
+            (None, Some(url)) => Ok(Self::Remote(RemoteSettings {
                 url,
                 headers: fields.get("headers", templates)?.unwrap_or_default(),
-            }),
+                proxy: fields.get("proxy", template)?,
+                oauth: fields
+                    .get("oauth", |node| node.fields(OAuthSettings::read))?
+                    .unwrap_or_default(),
+            })),
             (None, None) => Err(fields.node.problem("it needs a `command` or a `url`")),
             (Some(_), Some(_)) => {
                 Err(fields.node.problem("it has both `command` and `url`; keep one"))
@@ -149,6 +200,20 @@ impl Transport {
 }
 
 impl CommandSettings {
+    pub fn inherits_everything(&self) -> bool {
+        self.inherit_env.iter().any(|pattern| pattern == "*")
+    }
+
+    /// The caller's variables that `inheritEnv` picks out. They count as declared, so callers that
+    /// differ in them do not share an instance. "Everything" cannot: no two shells agree on that.
+    pub fn inherited(&self, environment: &Environment) -> BTreeMap<String, String> {
+        let named = self.inherit_env.iter().filter(|pattern| *pattern != "*");
+        named
+            .map(|pattern| WildMatch::new(pattern))
+            .flat_map(|pattern| environment.matching(|name| pattern.matches(name)))
+            .collect()
+    }
+
     fn read(node: Node, fields: &mut Fields) -> Result<Self> {
         let words = if node.is_list() { node.list(Ok)? } else { vec![node] };
         let command =
@@ -166,6 +231,20 @@ impl CommandSettings {
             env_file: fields.get("envFile", path)?,
             inherit_env: fields.get("inheritEnv", inherited)?.unwrap_or_default(),
             cwd: fields.get("cwd", path)?,
+        })
+    }
+}
+
+impl OAuthSettings {
+    fn read(fields: &mut Fields) -> Result<Self> {
+        let text = |node: Node| node.text().map(String::from);
+        let port = |node: Node| u16::try_from(node.count()?).map_err(|_| node.must_be("a port"));
+        Ok(Self {
+            client_id: fields.get("clientId", template)?,
+            client_secret: fields.get("clientSecret", template)?,
+            client_metadata_url: fields.get("clientMetadataUrl", text)?,
+            scopes: fields.list("scopes", text)?,
+            callback_port: fields.get("callbackPort", port)?,
         })
     }
 }
@@ -189,7 +268,8 @@ fn path(node: Node) -> Result<Template> {
 }
 
 fn templates(node: Node) -> Result<BTreeMap<String, Template>> {
-    node.entries()?.into_iter().map(|entry| Ok((entry.key.into(), template(entry)?))).collect()
+    let given = node.entries()?.into_iter().filter(|entry| !entry.is_null());
+    given.map(|entry| Ok((entry.key.into(), template(entry)?))).collect()
 }
 
 fn url(node: Node) -> Result<Template> {

@@ -1,9 +1,10 @@
 //! What `settings.json` says.
 
 use super::reader::{Document, Fields, Node, Result};
-use super::{Problem, Rule, ServerSettings};
+use super::{Problem, Profile, Rule, ServerSettings};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 const FORMAT: usize = 1;
@@ -13,9 +14,16 @@ pub(super) const SERVERS_KEYS: [&str; 2] = ["mcpServers", "servers"];
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     pub servers: Vec<Arc<ServerSettings>>,
-    pub deny: Vec<Rule>,
+    pub permissions: Permissions,
+    pub profiles: BTreeMap<String, Arc<Profile>>,
     pub audit_arguments: bool,
     pub daemon: DaemonSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permissions {
+    pub deny: Vec<Rule>,
+    pub ask: Vec<Rule>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +52,15 @@ impl Default for DaemonSettings {
 }
 
 impl Settings {
+    pub fn profile(&self, name: &str) -> std::result::Result<Arc<Profile>, String> {
+        static EVERYTHING: LazyLock<Arc<Profile>> = LazyLock::new(|| Profile::everything().into());
+        let implicit = (name == Profile::DEFAULT).then_some(&*EVERYTHING);
+        self.profiles.get(name).or(implicit).cloned().ok_or_else(|| {
+            let hint = super::did_you_mean(name, self.profiles.keys().map(String::as_str));
+            format!("there is no profile called `{name}`{hint}")
+        })
+    }
+
     /// Reads settings, with the problems that did not prevent it. A server whose entry is bad
     /// stays as it is in `previous`, so that one slip disturbs nothing else.
     pub(super) fn parse(text: &str, previous: &Self) -> Result<(Self, Vec<Problem>)> {
@@ -71,7 +88,11 @@ impl Settings {
             fields.ignore(&["inputs"]);
             let entries = fields.any(&SERVERS_KEYS, Node::entries)?;
             settings.servers = entries.into_iter().flatten().filter_map(server).collect();
-            fields.fill("permissions", &mut settings.deny, |node| node.fields(permissions))?;
+            fields
+                .fill("permissions", &mut settings.permissions, |node| node.fields(permissions))?;
+            for profile in fields.get("profiles", Node::entries)?.into_iter().flatten() {
+                settings.profiles.insert(profile.key.into(), Profile::read(profile)?.into());
+            }
             fields
                 .fill("daemon", &mut settings.daemon, |node| node.fields(DaemonSettings::read))?;
             fields.get("audit", |node| {
@@ -97,10 +118,11 @@ fn check_format(node: Node) -> Result<()> {
     }
 }
 
-fn permissions(fields: &mut Fields) -> Result<Vec<Rule>> {
-    // Editors are allowed whatever is not denied, so `allow` is checked and changes nothing.
-    fields.list("allow", |rule| rule.parsed(Rule::parse))?;
-    fields.list("deny", |rule| rule.parsed(Rule::parse))
+fn permissions(fields: &mut Fields) -> Result<Permissions> {
+    // Editors are allowed whatever no other rule names, so `allow` is checked and changes nothing.
+    let mut rules = |name| fields.list(name, |rule| rule.parsed(Rule::parse));
+    rules("allow")?;
+    Ok(Permissions { deny: rules("deny")?, ask: rules("ask")? })
 }
 
 impl DaemonSettings {

@@ -14,6 +14,7 @@ enum Part {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Reference {
     Variable { name: String, default: Option<String> },
+    Secret(String),
     Workspace,
     WorkspaceName,
 }
@@ -93,10 +94,13 @@ fn reference(inner: &str) -> Result<Option<Part>, String> {
         None if inner == "workspaceFolderBasename" => Some(Reference::WorkspaceName),
         None if inner == "userHome" => variable("HOME", None),
         None => variable(inner, None),
+        Some(("secret", name)) => Some(Reference::Secret(name.into())),
         Some((name, rest)) if rest.starts_with('-') => variable(name, Some(&rest[1..])),
         Some(("env", name)) => return reference(name),
-        Some(("input" | "file" | "command" | "config" | "secret", _)) => {
-            return Err(format!("khabot cannot fill in `${{{inner}}}`; use `${{VARIABLE}}`"));
+        Some(("input" | "file" | "command" | "config", _)) => {
+            return Err(format!(
+                "khabot cannot fill in `${{{inner}}}`; use `${{VARIABLE}}` or `${{secret:NAME}}`"
+            ));
         }
         Some(_) => None,
     };

@@ -5,6 +5,7 @@ mod watch;
 
 use crate::api::control::Control;
 use crate::api::http::Gate;
+use crate::api::keys::Keys;
 use crate::api::{http, socket};
 use crate::config::{Environment, Home};
 use crate::hub::Hub;
@@ -90,6 +91,8 @@ pub async fn run(
         started: Instant::now(),
         stop: CancellationToken::new(),
         is_outdated: false.into(),
+        keys: Keys::load(&home),
+        logins: Default::default(),
     });
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;

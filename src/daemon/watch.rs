@@ -9,8 +9,8 @@ use tokio::time::{sleep, timeout};
 
 /// Editors save in several steps.
 const SETTLE: Duration = Duration::from_millis(40);
-/// Some file systems send no events, and a user's watches can run out.
-const RECHECK: Duration = Duration::from_secs(5);
+/// Workspaces' files are only polled. So is the home's, where the system sends no events.
+const RECHECK: Duration = Duration::from_secs(1);
 
 pub async fn reload_on_save(hub: &Hub) {
     let touched = Arc::new(Notify::new());

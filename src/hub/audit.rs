@@ -1,6 +1,7 @@
 //! One line for each call: who, what, how long, and how it ended.
 
-use super::session::{Client, Session};
+use super::Session;
+use super::inquiry::Client;
 use crate::store::LogFile;
 use crate::supervisor::{Caller, Server};
 use crate::wire::{Object, Raw};
@@ -22,6 +23,9 @@ pub enum Verdict {
     ToolError,
     Error,
     Denied,
+    Limited,
+    /// It ended with a question for the client, or with a task's handle.
+    Unfinished,
     /// It never reached the backend.
     Failed,
     /// It reached the backend, and no answer came back.
@@ -37,6 +41,8 @@ impl Verdict {
             Self::ToolError => "tool_error",
             Self::Error => "error",
             Self::Denied => "denied",
+            Self::Limited => "limited",
+            Self::Unfinished => "unfinished",
             Self::Failed => "failed",
             Self::Unknown => "unknown",
             Self::TimedOut => "timeout",
@@ -79,7 +85,7 @@ impl Audit {
 /// A call in flight. Its line is written when it is dropped, so a cancelled call has one too.
 pub struct Record<'a> {
     session: &'a Session,
-    caller: Arc<Caller>,
+    pub caller: Arc<Caller>,
     client: &'a Client,
     method: &'static str,
     subject: Option<Raw>,

@@ -1,10 +1,12 @@
 //! Tells a client when what it would be listed has changed.
 
-use super::session::{Inquiry, Session};
+use super::Session;
+use super::inquiry::Inquiry;
 use super::view::View;
 use crate::supervisor::Kind;
 use crate::wire::era::{self, Era};
 use crate::wire::{Message, Object, Outbox, Outcome, Raw, Request, RpcError};
+use futures_util::future::join_all;
 use std::sync::Arc;
 use tokio::time::{Instant, sleep_until};
 
@@ -35,21 +37,39 @@ impl Session {
         let mut honoured = Object::default();
         kinds.iter().for_each(|kind| honoured.set(kind.listen_flag(), Raw::literal("true")));
 
+        let uris: Vec<String> =
+            filter.get("resourceSubscriptions").and_then(Raw::decode).unwrap_or_default();
+        Self::check_subscription_count(uris.len())?;
+        let (seen, watches) =
+            (self.last_seen(), join_all(uris.iter().map(|uri| self.watch(uri))).await);
+        let watches: Vec<_> =
+            uris.iter().zip(watches).filter_map(|(uri, watch)| Some((uri, watch.ok()??))).collect();
+        if !uris.is_empty() {
+            honoured.set(
+                "resourceSubscriptions",
+                Raw::of(&Vec::from_iter(watches.iter().map(|(uri, _)| uri))),
+            );
+        }
+
+        let stream = inquiry.stream();
         let tag = Object::default()
             .with("_meta", Object::default().with(era::SUBSCRIPTION_KEY, request.id));
         let acknowledgement = tag.clone().with("notifications", honoured);
-        inquiry.stream.send(Message::notification(
+        stream.send(Message::notification(
             "notifications/subscriptions/acknowledged",
             acknowledgement,
         ));
-        self.announce(self.last_seen(), &kinds, &inquiry.stream, tag.clone()).await;
+        let following = join_all(
+            watches.into_iter().map(|(uri, watch)| self.follow(uri, watch, &stream, &tag)),
+        );
+        tokio::join!(self.announce(seen, &kinds, &stream, tag.clone()), following);
         Ok(Era::Modern.authored(&request.method, tag))
     }
 
     /// What the client is taken to have seen. After another daemon, that is not known.
     fn last_seen(&self) -> Arc<View> {
         if self.state.lock().is_resumed {
-            return Arc::new(View::new(Arc::default(), Vec::new()));
+            return Arc::default();
         }
         self.reach().view.clone()
     }

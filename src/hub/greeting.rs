@@ -1,15 +1,27 @@
 //! How the hub introduces itself, in either era.
 
-use super::session::{Client, Session};
-use super::uris;
+use super::inquiry::Client;
+use super::{Session, uris};
 use crate::wire::era::{self, Era};
 use crate::wire::{Object, Outcome, Raw, RpcError};
+use serde_json::json;
 use std::fmt::Write;
 
 /// The same whatever servers there are, since they can change while a client is attached.
-const CAPABILITIES: Raw = Raw::literal(
-    r#"{"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true},"completions":{}}"#,
-);
+fn capabilities(era: Era) -> serde_json::Value {
+    let mut extensions = json!({era::SKILLS: {}, "io.modelcontextprotocol/ui": {}});
+    if era == Era::Modern {
+        extensions[era::TASKS] = json!({});
+    }
+    json!({
+        "tools": {"listChanged": true},
+        "prompts": {"listChanged": true},
+        "resources": {"listChanged": true, "subscribe": true},
+        "completions": {},
+        "logging": {},
+        "extensions": extensions,
+    })
+}
 
 /// Instructions go into every prompt. Servers' own are quoted while they fit in this many bytes.
 const INSTRUCTIONS_BUDGET: usize = 6000;
@@ -21,28 +33,27 @@ impl Session {
             .ok_or_else(|| RpcError::invalid_params("`initialize` needs a `protocolVersion`"))?;
         let version =
             era::LEGACY.into_iter().find(|known| *known == wanted).unwrap_or(era::LEGACY[0]);
-        let client = Client::new(params.get("clientInfo"), params.get("capabilities"));
+        let client = Client::new(version, params.get("clientInfo"), params.get("capabilities"));
         {
             let mut state = self.state.lock();
-            state.needs_roots =
-                client.capabilities.member("roots").is_some_and(|roots| roots.is_object());
-            state.legacy = Some(client);
+            state.needs_roots = client.declares(&["roots"]) && state.caller.is_owner();
+            state.legacy = Some(client.into());
         }
         let result = Object::default()
             .with("protocolVersion", Raw::of(version))
             .with("serverInfo", era::IDENTITY);
-        Ok(self.introduce(result).into())
+        Ok(self.introduce(Era::Legacy, result).into())
     }
 
     pub(super) fn discover(&self) -> Raw {
         let result =
             Object::default().with("supportedVersions", Raw::of(&era::supported_versions()));
-        Era::Modern.authored("server/discover", self.introduce(result))
+        Era::Modern.authored("server/discover", self.introduce(Era::Modern, result))
     }
 
-    fn introduce(&self, result: Object) -> Object {
+    fn introduce(&self, era: Era, result: Object) -> Object {
         result
-            .with("capabilities", CAPABILITIES)
+            .with("capabilities", capabilities(era))
             .with("instructions", Raw::of(&self.instructions()))
     }
 
@@ -61,6 +72,14 @@ impl Session {
                 "\nThis client is in no project, so servers run in the scratch folder {}.",
                 scratch.display()
             );
+        }
+        // The file is not trusted, so none of its words go into a prompt.
+        if reach
+            .workspace
+            .as_ref()
+            .is_some_and(|workspace| !workspace.is_trusted() && !workspace.problems().is_empty())
+        {
+            text += "\nThis project has a .khabot/settings.json that is not in use. The user can review it with `khabot trust`.";
         }
         for (server, instructions) in reach.view.instructed() {
             let body = match text.len() + instructions.len() <= INSTRUCTIONS_BUDGET {

@@ -1,21 +1,25 @@
 //! Many servers as one: the merged catalog, and the one road that every call takes.
 
 mod audit;
+mod bridge;
 mod changes;
+mod entry;
 mod greeting;
+mod inquiry;
 mod names;
+mod permission;
+mod policy;
 mod reach;
 mod relay;
 mod road;
 mod roots;
 mod routing;
-mod rules;
 mod session;
 mod uris;
 mod view;
 
 pub use relay::USED_NOTIFICATION;
-pub use routing::Miss;
+pub use road::Stop;
 pub use session::{Attachment, Session};
 
 use crate::config::{Home, SettingsFile};
@@ -31,6 +35,7 @@ pub struct Hub {
     pub supervisor: Supervisor,
     settings_file: Mutex<SettingsFile>,
     audit: Arc<Audit>,
+    tasks: bridge::Tasks,
     /// Sessions that see the same catalogs share one view.
     views: Mutex<Vec<Weak<View>>>,
     activity: Mutex<Activity>,
@@ -49,6 +54,7 @@ impl Hub {
             supervisor: Supervisor::new(home.clone()),
             settings_file: Mutex::new(SettingsFile::new(home.settings())),
             audit: Audit::start(home.audit_log()),
+            tasks: bridge::Tasks::default(),
             views: Mutex::default(),
             activity: Mutex::new(Activity {
                 sessions: 0,
@@ -61,8 +67,9 @@ impl Hub {
         Arc::new(hub)
     }
 
-    /// Takes on the settings file if it has changed. Cheap if it has not.
+    /// Takes on the settings files that have changed. Cheap if none has.
     pub fn reload(&self) {
+        self.supervisor.refresh_workspaces();
         let mut file = self.settings_file.lock();
         if !file.reload() {
             return;
@@ -74,6 +81,9 @@ impl Hub {
             if file.problems.is_empty() {
                 self.supervisor.prune_catalogs();
             }
+        } else {
+            // Clients are shown the fault, which has changed.
+            self.supervisor.apply(Arc::default());
         }
     }
 

@@ -1,62 +1,101 @@
 //! All that one session can reach at one moment. It is replaced, never changed.
 
 use super::Hub;
+use super::policy::Policy;
 use super::view::{Source, View};
-use crate::supervisor::{Caller, Failure, Link};
+use crate::supervisor::{Caller, Link, Server, Workspace};
+use crate::wire::RpcError;
 use futures_util::future::join_all;
 use std::sync::Arc;
 
 pub struct Reach {
     pub caller: Arc<Caller>,
+    pub workspace: Option<Arc<Workspace>>,
     /// In the order of the view's sources.
     pub links: Vec<Arc<Link>>,
     pub view: Arc<View>,
     /// The supervisor's count of changes when this was made.
     pub change_count: u64,
+    /// Why it is not known what this caller may do. It then reaches nothing.
+    fault: Option<String>,
 }
 
 impl Reach {
     /// Links that still hold are taken over from `earlier`, with the instances that they use.
     pub fn new(hub: &Hub, caller: Arc<Caller>, is_attached: bool, earlier: Option<&Self>) -> Self {
-        let earlier = earlier.filter(|earlier| Arc::ptr_eq(&earlier.caller, &caller));
-        let kept: foldhash::HashMap<_, _> = (earlier.iter().flat_map(|earlier| &earlier.links))
+        let workspace = caller.workspace.as_ref().and_then(|path| hub.supervisor.workspace(path));
+        let (policy, fault, servers) = match hub.policy(&caller, workspace.as_deref()) {
+            Ok(policy) => {
+                let servers = hub.servers(&policy, workspace.as_deref());
+                (policy, None, servers)
+            }
+            Err(fault) => (Policy::default(), Some(fault), Vec::new()),
+        };
+        let is_same_caller = earlier.is_some_and(|earlier| Arc::ptr_eq(&earlier.caller, &caller));
+        let kept: foldhash::HashMap<_, _> = earlier
+            .iter()
+            .flat_map(|earlier| &earlier.links)
             .map(|link| (Arc::as_ptr(&link.server), link))
             .collect();
-        let servers =
-            hub.supervisor.servers().into_iter().filter(|server| server.settings().enabled);
-        let links: Vec<_> = servers
-            .map(|server| match kept.get(&Arc::as_ptr(&server)) {
-                Some(link) => Arc::clone(link),
-                None => Arc::new(Link::new(server, caller.clone(), is_attached)),
-            })
-            .collect();
-        let source =
-            |link: &Arc<Link>| Source { server: link.server.settings(), catalog: link.catalog() };
-        let view = hub.view_of(links.iter().map(source).collect());
-        Self { caller, links, view, change_count: hub.supervisor.change_count() }
+        let link = |server: Arc<Server>| match kept.get(&Arc::as_ptr(&server)) {
+            Some(link) if is_same_caller => Arc::clone(link),
+            Some(link) => Arc::new(link.succeeded_by(caller.clone())),
+            None => Arc::new(Link::new(server, caller.clone(), is_attached)),
+        };
+        let links: Vec<_> = servers.into_iter().map(link).collect();
+        let source = |link: &Arc<Link>| Source {
+            server: link.server.settings(),
+            catalog: link.catalog(),
+            approved: link.server.approvals.approved(),
+        };
+        let view = hub.view_of(policy, links.iter().map(source).collect());
+        Self { caller, workspace, links, view, change_count: hub.supervisor.change_count(), fault }
+    }
+
+    pub fn check(&self) -> Result<(), RpcError> {
+        self.fault.as_ref().map_or(Ok(()), |fault| Err(RpcError::internal(fault)))
     }
 
     /// Waits, briefly, for catalogs that are on their way.
     pub async fn settled(&self) {
         join_all(self.links.iter().map(|link| link.settled())).await;
     }
-
-    /// Why each server that is missing from the view is missing.
-    pub fn absences(&self) -> Vec<Failure> {
-        self.links.iter().filter_map(|link| link.absence()).collect()
-    }
 }
 
 impl Hub {
-    fn view_of(&self, sources: Vec<Source>) -> Arc<View> {
-        let settings = self.supervisor.settings();
+    fn policy(&self, caller: &Caller, workspace: Option<&Workspace>) -> Result<Policy, String> {
+        self.settings_fault().map_or(Ok(()), Err)?;
+        let home = self.supervisor.settings();
+        let profile = caller.profile.as_ref().map(|name| home.profile(name)).transpose()?;
+        Ok(Policy { home, workspace: workspace.map(Workspace::settings).transpose()?, profile })
+    }
+
+    /// A workspace's servers win by name.
+    fn servers(&self, policy: &Policy, workspace: Option<&Workspace>) -> Vec<Arc<Server>> {
+        let (mut servers, local) =
+            (self.supervisor.servers(), workspace.map(Workspace::servers).unwrap_or_default());
+        servers.retain(|server| local.iter().all(|own| own.name != server.name));
+        servers.extend(local);
+        servers.retain(|server| {
+            let settings = server.settings();
+            let prefixes =
+                [&settings.prefix, &super::names::sanitize(&settings.prefix)].map(String::clone);
+            let is_within = |profile: &Arc<crate::config::Profile>| {
+                profile.may_reach(&server.name, &prefixes.each_ref().map(String::as_str))
+            };
+            settings.enabled && policy.profile.as_ref().is_none_or(is_within)
+        });
+        servers
+    }
+
+    fn view_of(&self, policy: Policy, sources: Vec<Source>) -> Arc<View> {
         let mut views = self.views.lock();
         views.retain(|view| view.strong_count() > 0);
         let mut live = views.iter().filter_map(|view| view.upgrade());
-        if let Some(view) = live.find(|view| view.is_made_of(&settings, &sources)) {
+        if let Some(view) = live.find(|view| view.is_made_of(&policy, &sources)) {
             return view;
         }
-        let view = Arc::new(View::new(settings, sources));
+        let view = Arc::new(View::new(policy, sources));
         views.push(Arc::downgrade(&view));
         view
     }

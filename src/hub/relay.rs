@@ -1,11 +1,14 @@
-//! Carries one request to a backend, and its progress and answer back.
+//! Carries one request to a backend, and all that comes of it back.
 
 use super::audit::Verdict;
-use super::road::Setback;
-use super::session::{Attachment, Inquiry, Session, Use};
-use crate::supervisor::{Lease, Link};
-use crate::wire::{Event, Message, Object, Outcome, Raw, Unanswered, era};
-use serde_json::{Value, json};
+use super::bridge::text_block;
+use super::inquiry::Inquiry;
+use super::session::{Attachment, Session, Use};
+use crate::supervisor::{Backend, Lease, Link, OfferedRoots, Slot};
+use crate::wire::era::{self, Era};
+use crate::wire::{Event, Object, Outcome, Raw, RpcError, Unanswered};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
 
 /// Tells the shim which servers to name if it has to attach to another daemon.
@@ -14,70 +17,213 @@ pub const USED_NOTIFICATION: &str = "khabot/used";
 const UNKNOWN: &str =
     "The outcome is unknown: the call may have had its effect, and was not repeated.";
 
+/// A request on its way to a backend.
+pub struct Errand<'a> {
+    pub inquiry: &'a Inquiry,
+    pub link: &'a Link,
+    pub method: &'static str,
+    pub params: Object,
+    pub needs_legacy_task: bool,
+    /// The hub declares the tasks extension in the client's place.
+    pub declares_tasks: bool,
+}
+
+/// Why a call has no answer from its backend.
+pub struct Setback {
+    pub verdict: Verdict,
+    pub text: String,
+}
+
+impl Setback {
+    pub fn new(verdict: Verdict, text: impl ToString) -> Self {
+        Self { verdict, text: text.to_string() }
+    }
+}
+
+/// Why one exchange has no answer.
+pub enum Lapse {
+    Unanswered(Unanswered),
+    TimedOut,
+}
+
+impl<'a> Errand<'a> {
+    pub fn new(inquiry: &'a Inquiry, link: &'a Link, method: &'static str, params: Object) -> Self {
+        Self { inquiry, link, method, params, needs_legacy_task: false, declares_tasks: false }
+    }
+
+    pub fn setback(&self, lease: &Lease, lapse: &Lapse) -> Setback {
+        let server = &self.link.server;
+        let Lapse::Unanswered(why) = lapse else {
+            lease.timed_out();
+            let text = format!(
+                "server `{}` gave no answer or progress for {} s, so the call timed out and was cancelled\n\
+                 {UNKNOWN}\nhint: if it is only slow, raise its `timeoutSeconds`",
+                server.name,
+                server.settings().timeout.as_secs_f64()
+            );
+            return Setback::new(Verdict::TimedOut, text);
+        };
+        let text = format!("server `{}` {}", server.name, lease.redact(why.reason()));
+        if let Unanswered::Lost(_) = why {
+            return Setback::new(Verdict::Unknown, format!("{text}\n{UNKNOWN}"));
+        }
+        lease.refused(why.reason());
+        Setback::new(Verdict::Failed, text)
+    }
+
+    /// What a modern backend is told that its client can do.
+    fn capabilities(&self, backend: &Backend) -> Raw {
+        let client = &self.inquiry.client;
+        let has_roots = backend.inbox.roots != OfferedRoots::None;
+        if backend.greeting.era == Era::Legacy
+            || (client.capabilities == Raw::EMPTY && !has_roots && !self.declares_tasks)
+        {
+            return Raw::EMPTY;
+        }
+        let mut capabilities = client.capabilities.object().unwrap_or_default();
+        let mut extensions = capabilities.object("extensions").unwrap_or_default();
+        capabilities.retain(|key, _| !matches!(key, "roots" | "tasks" | "extensions"));
+        if self.declares_tasks {
+            extensions.set(era::TASKS, Raw::EMPTY);
+        }
+        if !extensions.is_empty() {
+            capabilities.set("extensions", extensions);
+        }
+        // A modern client answers for its own roots, call by call, so even a shared server may ask.
+        if has_roots
+            || (self.inquiry.era == Era::Modern
+                && client.declares(&["roots"])
+                && self.link.takes_callers_roots())
+        {
+            capabilities.set("roots", Raw::EMPTY);
+        }
+        capabilities.into()
+    }
+
+    /// Waits its turn if the server limits how many calls run at once.
+    async fn admission(&self) -> Result<Slot, Setback> {
+        let (server, limiter) = (&self.link.server, self.link.server.limiter());
+        let limited =
+            |why| Setback::new(Verdict::Limited, format!("server `{}` is {why}", server.name));
+        limiter.check_rate().map_err(limited)?;
+        match limiter.try_slot() {
+            Ok(slot) => Ok(slot),
+            Err(why) => Box::pin(timeout(server.settings().timeout, limiter.slot()))
+                .await
+                .map_err(|_| limited(why)),
+        }
+    }
+}
+
 impl Session {
-    pub(super) async fn relay(
-        &self,
-        inquiry: &Inquiry,
-        link: &Link,
-        method: &'static str,
-        params: Object,
-    ) -> Result<Outcome, Setback> {
-        let server = &link.server.name;
-        let mut meta = inquiry.meta.clone();
-        era::strip_hop(&mut meta);
+    pub(super) async fn relay(&self, mut errand: Errand<'_>) -> Result<Outcome, Setback> {
+        let (inquiry, link) = (errand.inquiry, errand.link);
+        let _slot = errand.admission().await?;
         let mut is_first_try = true;
         loop {
-            let lease = link.lease().await;
-            let lease = lease.map_err(|failure| Setback {
-                verdict: Verdict::Failed,
-                text: failure.to_string(),
-            })?;
-            let is_restarted = method == "tools/call" && self.note_use(server, &lease);
-            let limit = link.server.settings().timeout;
-            let mut call = lease.backend.relay(method, params.clone(), meta.clone());
-            let why = loop {
-                match timeout(limit, call.next()).await {
-                    Ok(Event::Progress(progress)) => pass_on(inquiry, progress),
-                    Ok(Event::Answered(Ok(result))) if !result.is_object() => {
-                        break Unanswered::Lost("sent a result that is not an object".into());
-                    }
-                    Ok(Event::Answered(outcome)) => {
-                        lease.answered();
-                        return Ok(if is_restarted {
-                            outcome.map(|result| with_note(result, server))
-                        } else {
-                            outcome
-                        });
-                    }
-                    Ok(Event::Failed(why)) => break why,
-                    Err(_) => {
-                        drop(call);
-                        lease.timed_out();
-                        let seconds = limit.as_secs_f64();
-                        let text = format!(
-                            "server `{server}` gave no answer or progress for {seconds} s, so the call timed out and was cancelled\n\
-                             {UNKNOWN}\nhint: if it is only slow, raise its `timeoutSeconds`"
-                        );
-                        return Err(Setback { verdict: Verdict::TimedOut, text });
-                    }
-                }
-            };
-            let text = format!("server `{server}` {}", lease.redact(why.reason()));
-            // Only a request that certainly did not run is sent again.
-            match why {
-                Unanswered::Lost(_) => {
-                    return Err(Setback {
-                        verdict: Verdict::Unknown,
-                        text: format!("{text}\n{UNKNOWN}"),
-                    });
-                }
-                Unanswered::SessionExpired => lease.session_expired(),
-                Unanswered::NotSent(_) => {
-                    is_first_try &= lease.backend.connection.peer.closed_because().is_some()
+            let lease = self.lease(inquiry, link).await?;
+            let is_restarted =
+                errand.method == "tools/call" && self.note_use(&link.server.name, &lease);
+            let mut params = errand.params.clone();
+            if lease.backend.greeting.era == Era::Legacy {
+                params.retain(|key, _| !matches!(key, "task" | "inputResponses" | "requestState"));
+                if errand.needs_legacy_task {
+                    params.set("task", Raw::EMPTY);
                 }
             }
-            if !std::mem::take(&mut is_first_try) {
-                return Err(Setback { verdict: Verdict::Failed, text });
+            let lapse = match self.exchange(&errand, &lease, errand.method, params).await {
+                Ok(mut outcome) => {
+                    if may_go_on(&errand, &lease.backend, &outcome) {
+                        outcome = Box::pin(self.conclude(&mut errand, &lease, outcome)).await?;
+                    }
+                    let outcome = without_secrets(&lease, outcome);
+                    return Ok(if is_restarted {
+                        outcome.map(|result| with_note(result, &link.server.name))
+                    } else {
+                        outcome
+                    });
+                }
+                Err(lapse) => lapse,
+            };
+            // Only a request that certainly did not run is sent again.
+            let may_retry = match &lapse {
+                Lapse::Unanswered(Unanswered::SessionExpired) => {
+                    lease.session_expired();
+                    true
+                }
+                Lapse::Unanswered(Unanswered::NotSent(_)) => {
+                    lease.backend.connection.peer.closed_because().is_some()
+                }
+                _ => false,
+            };
+            if !(may_retry && std::mem::take(&mut is_first_try)) {
+                return Err(errand.setback(&lease, &lapse));
+            }
+        }
+    }
+
+    pub(super) async fn lease(&self, inquiry: &Inquiry, link: &Link) -> Result<Lease, Setback> {
+        let has_roots = inquiry.era == Era::Modern && inquiry.client.declares(&["roots"]);
+        link.lease(has_roots).await.map_err(|failure| Setback::new(Verdict::Failed, failure))
+    }
+
+    /// One request to the backend, with its progress, logs and questions.
+    pub(super) async fn exchange(
+        &self,
+        errand: &Errand<'_>,
+        lease: &Lease,
+        method: &'static str,
+        params: Object,
+    ) -> Result<Outcome, Lapse> {
+        let (inquiry, backend) = (errand.inquiry, &lease.backend);
+        let mut meta = inquiry.meta.clone();
+        let log_level = inquiry.round.lock().log_level;
+        match (log_level, backend.greeting.era) {
+            (Some(level), Era::Modern) => {
+                meta.set(era::LOG_LEVEL_KEY, Raw::of(era::LOG_LEVELS[level]))
+            }
+            (Some(level), Era::Legacy) => Box::pin(backend.lower_log_level(level)).await,
+            (None, _) => {}
+        }
+        let limit = errand.link.server.settings().timeout;
+        let mut call = backend
+            .relay(method, params, meta, errand.capabilities(backend))
+            .on_behalf_of(self.client);
+        let (mut questions, mut deadline) = (None::<FuturesUnordered<_>>, Instant::now() + limit);
+        loop {
+            let event = match questions.as_mut().filter(|open| !open.is_empty()) {
+                None => tokio::time::timeout_at(deadline, call.next())
+                    .await
+                    .map_err(|_| Lapse::TimedOut)?,
+                Some(open) => tokio::select! {
+                    event = call.next() => event,
+                    _ = open.next() => {
+                        deadline = Instant::now() + limit;
+                        continue;
+                    }
+                },
+            };
+            match event {
+                Event::Progress(progress) => {
+                    deadline = Instant::now() + limit;
+                    inquiry.report_progress(progress);
+                }
+                Event::Notice(message) => inquiry.log(message),
+                Event::Question(request, reply) => {
+                    questions
+                        .get_or_insert_default()
+                        .push(self.pass_question(inquiry, backend, request, reply));
+                }
+                Event::Answered(Ok(result)) if !result.is_object() => {
+                    return Err(Lapse::Unanswered(Unanswered::Lost(
+                        "sent a result that is not an object".into(),
+                    )));
+                }
+                Event::Answered(outcome) => {
+                    lease.answered();
+                    return Ok(outcome);
+                }
+                Event::Failed(why) => return Err(Lapse::Unanswered(why)),
             }
         }
     }
@@ -97,24 +243,33 @@ impl Session {
     }
 }
 
-fn pass_on(inquiry: &Inquiry, progress: Object) {
-    if let Some(token) = inquiry.meta.get("progressToken") {
-        let progress = progress.with("progressToken", token.clone());
-        inquiry.stream.send(Message::notification("notifications/progress", progress));
+/// A quick look for an answer that may not be the last, so that a plain result is never parsed.
+fn may_go_on(errand: &Errand, backend: &Backend, outcome: &Outcome) -> bool {
+    let Ok(result) = outcome else { return true };
+    errand.needs_legacy_task
+        || (backend.greeting.era == Era::Modern
+            && result.may_have("resultType", |value| !value.starts_with(r#""complete""#)))
+}
+
+/// Errors often quote the key that was refused. Other results are the tool's own business.
+fn without_secrets(lease: &Lease, outcome: Outcome) -> Outcome {
+    let redacted = |json: &Raw| Raw::parse(&lease.redact(json.text())).ok();
+    let withheld = || RpcError::internal("the server's error held a secret, and is withheld");
+    match outcome {
+        Err(error) => Err(redacted(&error.0).map_or_else(withheld, RpcError)),
+        Ok(result) if lease.has_secrets() && result.has_flag("isError") => {
+            redacted(&result).ok_or_else(withheld)
+        }
+        result => result,
     }
 }
 
-pub fn text_block(text: &str) -> Value {
-    json!({"type": "text", "text": text})
-}
-
 fn with_note(result: Raw, server: &str) -> Raw {
-    let Some(mut content) = result.member("content").and_then(|content| content.items()) else {
-        return result;
-    };
     let note = format!(
         "[khabot] Server `{server}` has restarted since your last call, so any state that it held in memory is gone."
     );
-    content.push(text_block(&note).into());
-    result.object().unwrap_or_default().with("content", Raw::array(&content)).into()
+    result.changing("content", |content| match content.items() {
+        Some(blocks) => Raw::array(blocks.iter().chain([&text_block(&note).into()])),
+        None => content,
+    })
 }

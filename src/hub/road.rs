@@ -1,24 +1,19 @@
-//! The one road that every call takes: routing, permission, the backend, the audit log.
+//! The one road that every call takes: limits, routing, permission, the backend, the audit log.
 
 use super::audit::{Record, Verdict};
-use super::routing::{Location, Miss};
-use super::session::{Inquiry, Session};
-use super::{relay, rules};
-use crate::supervisor::Kind;
+use super::inquiry::Inquiry;
+use super::relay::{Errand, Setback};
+use super::routing::Location;
+use super::{Session, bridge, uris};
+use crate::supervisor::{Caller, Kind, Slot};
 use crate::wire::{Object, Outcome, Raw, RpcError};
 use serde_json::json;
 
 /// The methods that a backend answers.
-pub const RELAYED: [&str; 4] =
-    ["tools/call", "resources/read", "prompts/get", "completion/complete"];
+pub const RELAYED: [&str; 5] =
+    ["tools/call", "resources/read", "prompts/get", "completion/complete", "skills/get"];
 
-/// Why a call has no answer from its backend.
-pub struct Setback {
-    pub verdict: Verdict,
-    pub text: String,
-}
-
-enum Stop {
+pub enum Stop {
     /// The request itself is wrong.
     Invalid(RpcError),
     Setback(Setback),
@@ -36,17 +31,6 @@ impl From<Setback> for Stop {
     }
 }
 
-impl From<Miss> for Stop {
-    fn from(miss: Miss) -> Self {
-        match miss {
-            Miss::Unknown(error) => Self::Invalid(error),
-            Miss::Down(failure) => {
-                Self::Setback(Setback { verdict: Verdict::Failed, text: failure.to_string() })
-            }
-        }
-    }
-}
-
 impl Session {
     pub(super) async fn forward(
         &self,
@@ -55,25 +39,54 @@ impl Session {
         params: Object,
     ) -> Outcome {
         let mut record = Record::begin(self, &inquiry.client, method, &params);
-        let travelled = match method {
-            "tools/call" => self.call_named(inquiry, Kind::Tools, params, &mut record).await,
-            _ => Box::pin(self.forward_other(inquiry, method, params, &mut record)).await,
+        let travelled = match admit(&record.caller) {
+            Err(setback) => Err(setback.into()),
+            Ok(_slot) if method == "tools/call" => {
+                self.call_tool(inquiry, params, &mut record).await
+            }
+            Ok(_slot) => Box::pin(self.forward_other(inquiry, method, params, &mut record)).await,
         };
-        let (verdict, outcome) = match travelled {
-            Ok(Ok(result)) if result.has_flag("isError") => (Verdict::ToolError, Ok(result)),
-            Ok(Ok(result)) => (Verdict::Ok, Ok(result)),
+        let outcome;
+        (record.verdict, outcome) = match travelled {
+            Ok(Ok(result)) => (verdict_on(&result), Ok(result)),
             Ok(Err(error)) | Err(Stop::Invalid(error)) => (Verdict::Error, Err(error)),
             // A model can read a tool's error and recover, where it never sees a protocol error.
             Err(Stop::Setback(Setback { verdict, text })) if method == "tools/call" => (
                 verdict,
-                Ok(json!({"content": [relay::text_block(&text)], "isError": true}).into()),
+                Ok(json!({"content": [bridge::text_block(&text)], "isError": true}).into()),
             ),
             Err(Stop::Setback(Setback { verdict, text })) => {
                 (verdict, Err(RpcError::internal(text)))
             }
         };
-        record.verdict = verdict;
-        inquiry.era.adapt(method, outcome)
+        bridge::adapt(inquiry, method, outcome)
+    }
+
+    async fn call_tool(
+        &self,
+        inquiry: &Inquiry,
+        params: Object,
+        record: &mut Record<'_>,
+    ) -> Result<Outcome, Stop> {
+        let (mut name, mut reach) = (required(&params, "name")?, self.reach());
+        if reach.view.find(Kind::Tools, &name).is_none() {
+            name = self.called_by_app(&reach.view, &name).map_or(name, Into::into);
+            reach = self.reach_with(Kind::Tools, &name).await?;
+        }
+        let source = reach.view.find(Kind::Tools, &name).expect("it was found").source;
+        if reach.view.sources[source].server.pin {
+            // The saved definition may be approved, and the server offer another once it starts.
+            let _running = Box::pin(self.lease(inquiry, &reach.links[source])).await?;
+            Box::pin(reach.links[source].settled()).await;
+            reach = self.reach_with(Kind::Tools, &name).await?;
+        }
+        let tool = reach.view.find(Kind::Tools, &name).expect("it was found");
+        let link = &reach.links[tool.source];
+        record.server = Some(link.server.clone());
+        self.permit(inquiry, tool, &params).await?;
+        let errand =
+            Errand::new(inquiry, link, "tools/call", params.with("name", tool.own_name.clone()));
+        Ok(self.relay(Errand { needs_legacy_task: tool.needs_legacy_task(), ..errand }).await?)
     }
 
     async fn forward_other(
@@ -84,36 +97,38 @@ impl Session {
         record: &mut Record<'_>,
     ) -> Result<Outcome, Stop> {
         match method {
-            "prompts/get" => self.call_named(inquiry, Kind::Prompts, params, record).await,
-            "resources/read" => self.read(inquiry, params, record).await,
-            _ => self.complete(inquiry, params, record).await,
+            "prompts/get" => self.get_prompt(inquiry, params, record).await,
+            "completion/complete" => self.complete(inquiry, params, record).await,
+            _ => self.read(inquiry, method, params, record).await,
         }
     }
 
-    async fn call_named(
+    async fn get_prompt(
         &self,
         inquiry: &Inquiry,
-        kind: Kind,
-        mut params: Object,
+        params: Object,
         record: &mut Record<'_>,
     ) -> Result<Outcome, Stop> {
         let name = required(&params, "name")?;
-        let reach = self.reach_with(kind, &name).await?;
-        let entry = reach.view.find(kind, &name).expect("`reach_with` found it");
-        let link = &reach.links[entry.source];
+        let reach = self.reach_with(Kind::Prompts, &name).await?;
+        let prompt = reach.view.find(Kind::Prompts, &name).expect("it was found");
+        let link = &reach.links[prompt.source];
         record.server = Some(link.server.clone());
-        if let Some(rule) = rules::covering(&entry.deny, params.get("arguments")) {
-            let text = format!("`{name}` was not run: the user's rule `{}` denies it", rule.text);
-            return Err(Setback { verdict: Verdict::Denied, text }.into());
-        }
-        params.set("name", entry.own_name.clone());
-        let method = if kind == Kind::Tools { "tools/call" } else { "prompts/get" };
-        Ok(self.relay(inquiry, link, method, params).await?)
+        Ok(self
+            .relay(Errand::new(
+                inquiry,
+                link,
+                "prompts/get",
+                params.with("name", prompt.own_name.clone()),
+            ))
+            .await?)
     }
 
+    /// `resources/read` and `skills/get`.
     async fn read(
         &self,
         inquiry: &Inquiry,
+        method: &'static str,
         params: Object,
         record: &mut Record<'_>,
     ) -> Result<Outcome, Stop> {
@@ -129,10 +144,21 @@ impl Session {
         };
         record.server = Some(link.server.clone());
         let outcome = self
-            .relay(inquiry, &link, "resources/read", params.with("uri", Raw::of(&own_uri)))
+            .relay(Errand::new(inquiry, &link, method, params.with("uri", Raw::of(&own_uri))))
             .await?;
-        Ok(outcome
-            .map(|result| if own_uri == uri { result } else { relabel(result, &own_uri, &uri) }))
+        if own_uri == uri {
+            return Ok(outcome);
+        }
+        // What was asked for by a qualified URI comes back under qualified URIs.
+        let relabel =
+            |item: Raw| item.changing("uri", |uri| uris::qualify_json(&link.server.name, uri));
+        let relabel_skill =
+            |skill| relabel(skill).changing("resources", |files| files.each(relabel));
+        Ok(outcome.map(|result| {
+            result
+                .changing("contents", |contents| contents.each(relabel))
+                .changing("skill", relabel_skill)
+        }))
     }
 
     async fn complete(
@@ -162,25 +188,40 @@ impl Session {
         if !link.catalog().is_some_and(|catalog| catalog.declares("completions")) {
             return nothing();
         }
-        Ok(self.relay(inquiry, &link, "completion/complete", params.with("ref", reference)).await?)
+        Ok(self
+            .relay(Errand::new(
+                inquiry,
+                &link,
+                "completion/complete",
+                params.with("ref", reference),
+            ))
+            .await?)
     }
 }
 
-fn required<'a>(params: &'a Object, key: &str) -> Result<std::borrow::Cow<'a, str>, RpcError> {
+pub fn required<'a>(params: &'a Object, key: &str) -> Result<std::borrow::Cow<'a, str>, RpcError> {
     params.string(key).ok_or_else(|| RpcError::invalid_params(format!("`{key}` must be a string")))
 }
 
-/// Gives contents the URI under which the client asked for them.
-fn relabel(result: Raw, own_uri: &str, uri: &str) -> Raw {
-    let Some(contents) = result.member("contents").and_then(|contents| contents.items()) else {
-        return result;
-    };
-    let relabelled = |item: Raw| match item.object() {
-        Some(object) if object.string("uri").as_deref() == Some(own_uri) => {
-            object.with("uri", Raw::of(uri)).into()
-        }
-        _ => item,
-    };
-    let contents: Vec<_> = contents.into_iter().map(relabelled).collect();
-    result.object().unwrap_or_default().with("contents", Raw::array(&contents)).into()
+/// A token's calls past its limits are refused, so that one holder cannot queue up work for all.
+fn admit(caller: &Caller) -> Result<Slot, Setback> {
+    let Some(limiter) = &caller.limiter else { return Ok(None) };
+    let slot = limiter.try_slot().and_then(|slot| limiter.check_rate().map(|()| slot));
+    slot.map_err(|why| {
+        Setback::new(Verdict::Limited, format!("the token `{}` is {why}", caller.principal))
+    })
+}
+
+fn verdict_on(result: &Raw) -> Verdict {
+    let is_interim =
+        |kind: &str| kind.starts_with(r#""input_required""#) || kind.starts_with(r#""task""#);
+    if result.has_flag("isError") {
+        Verdict::ToolError
+    } else if result.may_have("resultType", is_interim)
+        && result.member("resultType").is_some_and(|kind| is_interim(kind.text()))
+    {
+        Verdict::Unfinished
+    } else {
+        Verdict::Ok
+    }
 }

@@ -11,12 +11,12 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 impl Session {
     /// Asks on the stream of the request that needs the answer, as HTTP may have no other.
-    pub(super) async fn learn_roots(&self, stream: &Outbox) {
+    pub(super) async fn learn_roots(&self, stream: Outbox) {
         let _asking = self.asking_roots.lock().await;
         if !self.state.lock().needs_roots {
             return;
         }
-        let mut call = self.peer.call_on(stream, "roots/list", |_| Object::default());
+        let mut call = self.peer.call_on(&stream, "roots/list", |_| Object::default());
         let answer = tokio::time::timeout(PATIENCE, call.answer()).await;
         let mut state = self.state.lock();
         state.needs_roots = false;

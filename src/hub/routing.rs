@@ -1,26 +1,17 @@
 //! Finds the server that a name or a URI belongs to.
 
+use super::audit::Verdict;
 use super::reach::Reach;
+use super::relay::Setback;
+use super::road::Stop;
 use super::view::View;
 use super::{Session, names, uris};
-use crate::config::did_you_mean;
+use crate::config::{Rule, did_you_mean};
 use crate::supervisor::{Failure, Kind, Link};
 use crate::wire::{RpcError, code};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use std::sync::Arc;
-
-pub enum Miss {
-    Unknown(RpcError),
-    /// It probably belongs to a server that is down.
-    Down(Failure),
-}
-
-impl From<RpcError> for Miss {
-    fn from(error: RpcError) -> Self {
-        Self::Unknown(error)
-    }
-}
 
 /// Where a resource is read.
 pub enum Location {
@@ -31,7 +22,7 @@ pub enum Location {
 impl Session {
     /// A reach whose view has the tool or prompt `name`. If the present one lacks it, only the
     /// servers that could have it are woken.
-    pub async fn reach_with(&self, kind: Kind, name: &str) -> Result<Arc<Reach>, Miss> {
+    pub async fn reach_with(&self, kind: Kind, name: &str) -> Result<Arc<Reach>, Stop> {
         let reach = self.reach();
         match reach.view.find(kind, name) {
             Some(_) => Ok(reach),
@@ -39,29 +30,22 @@ impl Session {
         }
     }
 
-    async fn search(&self, reach: Arc<Reach>, kind: Kind, name: &str) -> Result<Arc<Reach>, Miss> {
-        if let Some(fault) = self.hub.settings_fault() {
-            return Err(RpcError::internal(fault).into());
-        }
+    async fn search(&self, reach: Arc<Reach>, kind: Kind, name: &str) -> Result<Arc<Reach>, Stop> {
+        reach.check()?;
         let is_denied = kind == Kind::Tools
-            && reach
-                .view
-                .settings
-                .deny
-                .iter()
-                .any(|rule| rule.covers_every_call() && rule.names(name));
+            && reach.view.policy.rules_for(&[name]).deny.iter().any(Rule::covers_every_call);
         let wake = async |link: &Arc<Link>| {
             let prefix = &link.server.settings().prefix;
             if prefix.is_empty() {
                 link.discover();
                 link.discovered().await;
             } else if names::suggests(name, prefix) {
-                link.lease().await?;
+                link.lease(false).await?;
             } else {
                 return Ok(());
             }
             link.settled().await;
-            Ok(())
+            Ok::<_, Failure>(())
         };
         let mut waking = FuturesUnordered::new();
         for link in reach.links.iter().filter(|_| !is_denied) {
@@ -75,7 +59,40 @@ impl Session {
                 return Ok(reach);
             }
         }
-        Err(down.map_or_else(|| Miss::Unknown(unknown(&self.reach().view, kind, name)), Miss::Down))
+        Err(match down {
+            Some(failure) => Setback::new(Verdict::Failed, failure).into(),
+            None => self.unknown(kind, name).into(),
+        })
+    }
+
+    /// An MCP App calls its server's tools by their own names, not knowing of the hub.
+    pub(super) fn called_by_app(&self, view: &View, own_name: &str) -> Option<String> {
+        let has_app = |source| {
+            view.all(Kind::Tools)
+                .any(|tool| tool.source == source && !tool.mentions(Kind::Tools).is_empty())
+        };
+        let state = self.state.lock();
+        let last_use = |source: usize| Some(state.used.get(&view.sources[source].server.name)?.at);
+        let namesakes = view.all(Kind::Tools).filter(|tool| tool.own_name.is_text(own_name));
+        let in_use =
+            namesakes.filter(|tool| last_use(tool.source).is_some() && has_app(tool.source));
+        in_use.max_by_key(|tool| last_use(tool.source)).map(|tool| tool.name.clone())
+    }
+
+    fn unknown(&self, kind: Kind, name: &str) -> RpcError {
+        let (reach, what) = (self.reach(), if kind == Kind::Tools { "tool" } else { "prompt" });
+        let mut hint = did_you_mean(name, reach.view.listed(kind).map(|entry| entry.name.as_str()));
+        let has_problems = !self.hub.settings_problems().is_empty()
+            || reach.workspace.iter().any(|workspace| !workspace.problems().is_empty());
+        if hint.is_empty() && has_problems {
+            hint = "\nhint: some settings are not in force; `khabot tools` says why".into();
+        }
+        RpcError::invalid_params(format!("there is no {what} called `{name:.200}`{hint}"))
+    }
+
+    pub(super) fn is_still_reachable(&self, uri: &str) -> bool {
+        let view = &self.reach().view;
+        listed_location(view, uri).or_else(|| self.likely_location(view, uri)).is_some()
     }
 
     pub(super) async fn locate(&self, uri: &str) -> Result<(Arc<Reach>, Location), RpcError> {
@@ -99,7 +116,7 @@ impl Session {
     fn likely_location(&self, view: &View, uri: &str) -> Option<Location> {
         let mut claims = vec![None; view.sources.len()];
         for kind in [Kind::Resources, Kind::Templates] {
-            for entry in view.listed(kind) {
+            for entry in view.all(kind) {
                 let own = entry.own_name.string()?;
                 let fit = if own == uri { Some(usize::MAX) } else { uris::fit(&own, uri) };
                 claims[entry.source] = claims[entry.source].max(fit);
@@ -111,6 +128,7 @@ impl Session {
                 .catalog
                 .as_ref()
                 .is_some_and(|catalog| catalog.declares("resources"))
+                && view.allows_resource(*source, uri)
         };
         let rank = |source: &usize| {
             (
@@ -136,16 +154,17 @@ fn listed_location(view: &View, uri: &str) -> Option<Location> {
     view.sources.iter().enumerate().find_map(|(source, found)| {
         let server = &found.server.name;
         match uris::unqualify(server, uri)? {
-            _ if uri == uris::instructions(server) => {
-                Some(Location::Instructions(found.instructions()?.into()))
+            _ if uri == uris::instructions(server) => view
+                .instructed()
+                .find(|(name, _)| name == server)
+                .map(|(_, text)| Location::Instructions(text.into())),
+            own_uri => {
+                let is_mentioned = view
+                    .all(Kind::Resources)
+                    .any(|entry| entry.source == source && entry.own_name.is_text(&own_uri));
+                (is_mentioned || view.allows_resource(source, &own_uri))
+                    .then_some(Location::Backend { source, own_uri })
             }
-            own_uri => Some(Location::Backend { source, own_uri }),
         }
     })
-}
-
-fn unknown(view: &View, kind: Kind, name: &str) -> RpcError {
-    let what = if kind == Kind::Tools { "tool" } else { "prompt" };
-    let hint = did_you_mean(name, view.listed(kind).map(|entry| entry.name.as_str()));
-    RpcError::invalid_params(format!("there is no {what} called `{name:.200}`{hint}"))
 }

@@ -3,6 +3,8 @@
 //! The era is decided for each request, since some clients probe in one and go on in the other.
 
 use super::Hub;
+use super::bridge::Parked;
+use super::inquiry::{Client, Inquiry};
 use super::reach::Reach;
 use crate::supervisor::{Caller, Kind};
 use crate::wire::era::{self, Era};
@@ -11,6 +13,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 /// How a client is tied to the hub.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +30,11 @@ pub struct Session {
     pub peer: Arc<Peer>,
     pub(super) hub: Arc<Hub>,
     pub(super) attachment: Attachment,
+    /// The caller's number.
+    pub(super) client: u64,
     pub(super) state: Mutex<State>,
+    /// Calls that wait for a modern client's answers, by `requestState`.
+    pub(super) parked: Mutex<HashMap<String, Parked>>,
     /// Held while the client is asked for its roots.
     pub(super) asking_roots: tokio::sync::Mutex<()>,
 }
@@ -37,6 +44,9 @@ pub(super) struct State {
     pub reach: Option<Arc<Reach>>,
     /// What a legacy client said in `initialize`.
     pub legacy: Option<Arc<Client>>,
+    pub log_level: Option<usize>,
+    /// A legacy client's subscriptions, by URI.
+    pub subscriptions: HashMap<String, AbortOnDropHandle<()>>,
     pub needs_roots: bool,
     pub has_listed: bool,
     pub is_resumed: bool,
@@ -51,44 +61,35 @@ pub(super) struct Use {
     pub at: Instant,
 }
 
-/// A client as it describes itself: once in the legacy era, with each request in the modern.
-pub(super) struct Client {
-    pub name: Raw,
-    pub capabilities: Raw,
-}
-
-impl Client {
-    pub fn new(info: Option<&Raw>, capabilities: Option<&Raw>) -> Arc<Self> {
-        let name = info.and_then(|info| info.member("name")).filter(|name| name.size() <= 128);
-        let capabilities = capabilities.cloned().unwrap_or(Raw::EMPTY);
-        Arc::new(Self { name: name.unwrap_or(Raw::NULL), capabilities })
-    }
-}
-
-/// A request that is being answered.
-pub(super) struct Inquiry {
-    pub era: Era,
-    pub client: Arc<Client>,
-    pub meta: Object,
-    /// Where messages that belong to this request go.
-    pub stream: Outbox,
-}
-
 impl Session {
     pub fn new(hub: Arc<Hub>, caller: Caller, attachment: Attachment) -> Arc<Self> {
         hub.activity.lock().sessions += 1;
+        let client = caller.client;
         let state = State {
             caller: Arc::new(caller),
             reach: None,
             legacy: None,
+            log_level: None,
+            subscriptions: HashMap::default(),
             needs_roots: false,
             has_listed: false,
             is_resumed: false,
             is_watching_lists: false,
             used: HashMap::default(),
         };
-        let (peer, asking_roots) = Default::default();
-        Arc::new(Self { peer, hub, attachment, state: Mutex::new(state), asking_roots })
+        let (parked, asking_roots) = Default::default();
+        // An editor may yet answer a question from an earlier daemon, so ids must not repeat.
+        let first_id = jiff::Timestamp::now().as_millisecond().unsigned_abs() % 1_000_000_000;
+        let peer = Arc::new(Peer::counting_from(first_id));
+        Arc::new(Self {
+            peer,
+            hub,
+            attachment,
+            client,
+            parked,
+            state: Mutex::new(state),
+            asking_roots,
+        })
     }
 
     /// Cancels what the client has in flight. Its instances are let go with the last reference.
@@ -122,49 +123,75 @@ impl Session {
 
     /// The reach for a listing: servers with no catalog are discovered, and briefly waited for.
     pub async fn survey(&self) -> Result<Arc<Reach>, RpcError> {
-        if let Some(fault) = self.hub.settings_fault() {
-            return Err(RpcError::internal(fault));
-        }
         let reach = self.reach();
+        reach.check()?;
         reach.links.iter().for_each(|link| link.discover());
         reach.settled().await;
         Ok(self.reach())
     }
 
-    /// Calls a tool for a caller that is no MCP client.
-    pub async fn call(&self, client: &str, tool: &str, arguments: Raw) -> Outcome {
-        let client = Arc::new(Client { name: Raw::of(client), capabilities: Raw::EMPTY });
+    /// Calls a tool for the command line. `is_confirmed` answers an `ask` rule.
+    pub async fn call(&self, tool: &str, arguments: Raw, is_confirmed: bool) -> Outcome {
+        let client = Client { name: Raw::of("khabot"), ..Client::new(era::LEGACY[0], None, None) };
         // Nobody reads progress here, so the stream is closed.
         let stream = Outbox::default();
         stream.close();
-        let inquiry = Inquiry { era: Era::Legacy, client, meta: Object::default(), stream };
+        let inquiry = Inquiry::new(Era::Legacy, client.into(), Object::default(), stream, None);
         let params = Object::default().with("name", Raw::of(tool)).with("arguments", arguments);
-        self.forward(&inquiry, "tools/call", params).await
+        self.forward(&Inquiry { is_confirmed, ..inquiry }, "tools/call", params).await
     }
 
     fn inquiry(&self, meta: Object, stream: Outbox) -> Result<Inquiry, RpcError> {
-        let era = Era::claimed_by(&meta)?;
+        let (era, state) = (Era::claimed_by(&meta)?, self.state.lock());
         let client = match era {
-            Era::Modern => Client::new(meta.get(era::CLIENT_KEY), meta.get(era::CAPABILITIES_KEY)),
-            Era::Legacy => self
-                .state
-                .lock()
-                .legacy
-                .clone()
-                .ok_or_else(|| era::missing_meta(era::VERSION_KEY))?,
+            Era::Modern => {
+                Client::new(era::MODERN, meta.get(era::CLIENT_KEY), meta.get(era::CAPABILITIES_KEY))
+                    .into()
+            }
+            Era::Legacy => {
+                state.legacy.clone().ok_or_else(|| era::missing_meta(era::VERSION_KEY))?
+            }
         };
-        Ok(Inquiry { era, client, meta, stream })
+        Ok(Inquiry::new(era, client, meta, stream, state.log_level))
     }
 
-    /// The methods that the hub answers itself.
+    /// The methods that do not take the road to a backend.
     async fn answer(self: &Arc<Self>, inquiry: &Inquiry, request: Request) -> Outcome {
-        let Some(kind) = Kind::listed_by(&request.method) else {
-            return match (&*request.method, inquiry.era) {
-                ("server/discover", Era::Modern) => Ok(self.discover()),
-                ("subscriptions/listen", Era::Modern) => self.listen(inquiry, request).await,
-                (method, _) => Err(RpcError::unknown_method(method)),
-            };
-        };
+        let uri = || super::road::required(&request.params, "uri");
+        match (&*request.method, inquiry.era) {
+            ("server/discover", Era::Modern) => Ok(self.discover()),
+            ("subscriptions/listen", Era::Modern) => self.listen(inquiry, request).await,
+            ("tasks/get", Era::Modern) => self.steer_task(inquiry, "tasks/get", request).await,
+            ("tasks/update", Era::Modern) => {
+                self.steer_task(inquiry, "tasks/update", request).await
+            }
+            ("tasks/cancel", Era::Modern) => {
+                self.steer_task(inquiry, "tasks/cancel", request).await
+            }
+            ("resources/subscribe", Era::Legacy) => self.subscribe(uri()?.into()).await,
+            ("resources/unsubscribe", Era::Legacy) => {
+                self.state.lock().subscriptions.remove(&*uri()?);
+                Ok(Raw::EMPTY)
+            }
+            ("logging/setLevel", Era::Legacy) => {
+                let level = request.params.get("level").and_then(era::log_level);
+                let unknown = || {
+                    RpcError::invalid_params(format!(
+                        "`level` must be one of: {}",
+                        era::LOG_LEVELS.join(", ")
+                    ))
+                };
+                self.state.lock().log_level = Some(level.ok_or_else(unknown)?);
+                Ok(Raw::EMPTY)
+            }
+            (method, _) => match Kind::listed_by(method) {
+                Some(kind) => self.list(inquiry, kind, &request).await,
+                None => Err(RpcError::unknown_method(method)),
+            },
+        }
+    }
+
+    async fn list(self: &Arc<Self>, inquiry: &Inquiry, kind: Kind, request: &Request) -> Outcome {
         if request.params.string("cursor").is_some_and(|cursor| !cursor.is_empty()) {
             return Err(RpcError::invalid_params("invalid cursor: every list is one page"));
         }
@@ -188,9 +215,14 @@ impl Handler for Session {
         }
         let inquiry = self.inquiry(meta, stream)?;
         if self.state.lock().needs_roots {
-            Box::pin(self.learn_roots(&inquiry.stream)).await;
+            Box::pin(self.learn_roots(inquiry.stream())).await;
         }
         match super::road::RELAYED.into_iter().find(|method| *method == &*request.method) {
+            Some(method)
+                if inquiry.era == Era::Modern && inquiry.client.capabilities != Raw::EMPTY =>
+            {
+                self.forward_in_rounds(inquiry, method, request.params).await
+            }
             Some(method) => {
                 self.watch_lists(inquiry.era);
                 self.forward(&inquiry, method, request.params).await
@@ -202,7 +234,8 @@ impl Handler for Session {
 
     fn notification(&self, notification: Notification) {
         if notification.method == "notifications/roots/list_changed" {
-            self.state.lock().needs_roots = true;
+            let mut state = self.state.lock();
+            state.needs_roots = state.caller.is_owner();
         }
     }
 }

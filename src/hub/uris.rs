@@ -1,20 +1,36 @@
 //! Resource URIs stay as they are, unless two servers claim the same one.
 
+use crate::wire::Raw;
 use url::form_urlencoded::byte_serialize;
 use wildmatch::WildMatchPattern;
 
-/// The start of every URI that names `server`.
-fn stem(server: &str) -> String {
-    format!("khabot://{}/", byte_serialize(server.as_bytes()).collect::<String>())
+/// Clients know apps and skills by these schemes, so a qualified URI keeps them.
+const KEPT_SCHEMES: [&str; 2] = ["ui://", "skill://"];
+
+/// The start of a URI that names `server`, in place of `scheme`.
+fn stem(scheme: &str, server: &str) -> String {
+    let server: String = byte_serialize(server.as_bytes()).collect();
+    if scheme.is_empty() {
+        format!("khabot://{server}/")
+    } else {
+        format!("{scheme}khabot.{server}/")
+    }
 }
 
 pub fn qualify(server: &str, uri: &str) -> String {
-    stem(server) + uri
+    let scheme =
+        KEPT_SCHEMES.into_iter().find(|scheme| uri.starts_with(scheme)).unwrap_or_default();
+    stem(scheme, server) + &uri[scheme.len()..]
+}
+
+pub fn qualify_json(server: &str, uri: Raw) -> Raw {
+    uri.string().map_or(uri.clone(), |text| Raw::of(&qualify(server, &text)))
 }
 
 /// The server's own URI, if `uri` was qualified for it.
 pub fn unqualify(server: &str, uri: &str) -> Option<String> {
-    uri.strip_prefix(&stem(server)).map(String::from)
+    let mut schemes = KEPT_SCHEMES.into_iter().chain([""]);
+    schemes.find_map(|scheme| Some([scheme, uri.strip_prefix(&stem(scheme, server))?].concat()))
 }
 
 /// No URI lacks a colon, so this cannot clash with a qualified one.

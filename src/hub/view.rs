@@ -1,32 +1,33 @@
 //! The catalogs of all servers merged into routing tables and ready-made listings.
+//!
+//! What lies outside the caller's profile is not in the view at all, so no path can lead to it.
 
+use super::entry::{Entry, Standing};
 use super::names::{self, Claim};
+use super::policy::Policy;
 use super::uris;
-use crate::config::{Rule, ServerSettings, Settings};
-use crate::supervisor::{Catalog, Kind};
+use crate::config::ServerSettings;
+use crate::supervisor::{Approved, Catalog, Kind};
 use crate::wire::era::Era;
 use crate::wire::{Object, Raw};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde_json::json;
 use std::sync::{Arc, OnceLock};
 
 pub struct Source {
     pub server: Arc<ServerSettings>,
     pub catalog: Option<Arc<Catalog>>,
+    pub approved: Arc<Approved>,
 }
 
-impl Source {
-    pub fn instructions(&self) -> Option<&str> {
-        self.catalog.as_ref()?.instructions.as_deref()
-    }
-}
-
+#[derive(Default)]
 pub struct View {
-    pub settings: Arc<Settings>,
+    pub policy: Policy,
     pub sources: Vec<Source>,
-    tables: [Table; 4],
+    tables: [Table; 5],
 }
 
+#[derive(Default)]
 struct Table {
     entries: Vec<Entry>,
     by_name: HashMap<String, usize>,
@@ -34,47 +35,132 @@ struct Table {
     listings: [OnceLock<Raw>; 2],
 }
 
-pub struct Entry {
-    /// The name or URI that clients use.
-    pub name: String,
-    /// An index into the view's sources.
-    pub source: usize,
-    /// The name or URI that the backend uses.
-    pub own_name: Raw,
-    pub definition: Object,
-    /// The `deny` rules that name this tool.
-    pub deny: Vec<Rule>,
-}
-
-impl Entry {
-    fn is_listed(&self) -> bool {
-        !self.deny.iter().any(Rule::covers_every_call)
-    }
-
-    fn offered(&self, kind: Kind, era: Era) -> Raw {
-        let mut definition = self.definition.clone().with(kind.key(), Raw::of(&self.name));
-        // Legacy clients reject the whole listing over an output schema of any other type.
-        let is_of_object =
-            |schema: &Raw| schema.member("type").is_some_and(|t| t.text() == r#""object""#);
-        if era == Era::Legacy
-            && definition.get("outputSchema").is_some_and(|schema| !is_of_object(schema))
-        {
-            definition.remove("outputSchema");
-        }
-        definition.into()
-    }
-}
-
 impl View {
-    pub fn new(settings: Arc<Settings>, sources: Vec<Source>) -> Self {
-        let tables = Kind::ALL.map(|kind| Table::new(kind, &sources, &settings));
-        Self { settings, sources, tables }
+    pub fn new(policy: Policy, sources: Vec<Source>) -> Self {
+        let mut view = Self { policy, sources, tables: Default::default() };
+        let [mut tools, mut prompts, mut resources, mut templates, mut skills] =
+            Kind::ALL.map(|kind| view.entries(kind));
+        view.name(&mut tools);
+        view.name(&mut prompts);
+        for list in [&mut resources, &mut templates, &mut skills] {
+            list.retain(|entry| view.allows_resource(entry.source, &entry.name));
+        }
+        let mut known: HashSet<_> =
+            resources.iter().map(|entry| (entry.source, entry.own_name.clone())).collect();
+        for (kind, list) in [(Kind::Tools, &tools), (Kind::Skills, &skills)] {
+            let mentions = list
+                .iter()
+                .flat_map(|entry| entry.mentions(kind).into_iter().map(|uri| (entry.source, uri)));
+            let new = mentions.filter(|mention| known.insert(mention.clone()));
+            resources
+                .extend(new.filter_map(|(source, uri)| Entry::new(source, uri, Object::default())));
+        }
+        let shared = view.qualify_shared(&mut resources);
+        view.qualify_shared(&mut templates);
+        for (kind, list) in [(Kind::Tools, &mut tools), (Kind::Skills, &mut skills)] {
+            for entry in list
+                .iter_mut()
+                .filter(|entry| entry.mentions(kind).iter().any(|uri| shared.contains(uri)))
+            {
+                let server = &view.sources[entry.source].server.name;
+                entry.qualify_mentions(server);
+                if kind == Kind::Skills {
+                    entry.name = uris::qualify(server, &entry.name);
+                }
+            }
+        }
+        view.tables = [tools, prompts, resources, templates, skills].map(|entries| {
+            let by_name =
+                entries.iter().enumerate().map(|(index, entry)| (entry.name.clone(), index));
+            Table { by_name: by_name.collect(), entries, listings: Default::default() }
+        });
+        view
     }
 
-    pub fn is_made_of(&self, settings: &Arc<Settings>, sources: &[Source]) -> bool {
-        let address = |source: &Source| source.catalog.as_ref().map(Arc::as_ptr);
-        Arc::ptr_eq(&self.settings, settings)
-            && self.sources.iter().map(address).eq(sources.iter().map(address))
+    fn entries(&self, kind: Kind) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for (source, Source { server, catalog, approved }) in self.sources.iter().enumerate() {
+            let Some(catalog) = catalog else { continue };
+            entries.extend(catalog.list(kind).iter().enumerate().filter_map(
+                |(index, definition)| {
+                    let definition = definition.object()?;
+                    let mut entry =
+                        Entry::new(source, definition.get(kind.key())?.clone(), definition)?;
+                    if kind == Kind::Tools
+                        && approved.doubts(
+                            &entry.name,
+                            catalog.fingerprints.get(index)?,
+                            server.pin,
+                        )
+                    {
+                        entry.standing =
+                            if server.pin { Standing::Withheld } else { Standing::Flagged };
+                    }
+                    Some(entry)
+                },
+            ));
+        }
+        entries
+    }
+
+    /// Names tools or prompts, gives each its rules, and drops those outside the profile.
+    fn name(&self, entries: &mut Vec<Entry>) {
+        let own_names: Vec<_> =
+            entries.iter_mut().map(|entry| std::mem::take(&mut entry.name)).collect();
+        let claim = |(entry, name): (&Entry, _)| {
+            let server = &self.sources[entry.source].server;
+            Claim { server: &server.name, prefix: &server.prefix, name }
+        };
+        let claims: Vec<_> =
+            entries.iter().zip(own_names.iter().map(String::as_str)).map(claim).collect();
+        let mut named = names::assign(&claims).into_iter().zip(&claims);
+        entries.retain_mut(|entry| {
+            let Some((name, claim)) = named.next() else { return false };
+            // A hash, a prefix or an undoubled name must not get a tool past a rule.
+            let full_name = claim.full_name();
+            let spellings = [
+                &name,
+                &full_name,
+                &names::sanitize(&full_name),
+                &[claim.server, "__", claim.name].concat(),
+            ];
+            entry.rules = self.policy.rules_for(&spellings);
+            let is_allowed =
+                self.policy.profile.as_ref().is_none_or(|profile| profile.allows(&spellings));
+            entry.name = name;
+            is_allowed
+        });
+    }
+
+    /// Gives the URIs that several servers claim, after naming each claim's server in it.
+    fn qualify_shared(&self, entries: &mut [Entry]) -> HashSet<Raw> {
+        let mut claims = HashMap::<String, usize>::default();
+        entries.iter().for_each(|entry| *claims.entry(entry.name.clone()).or_default() += 1);
+        let qualify = |entry: &mut Entry| {
+            entry.name = uris::qualify(&self.sources[entry.source].server.name, &entry.name);
+            entry.own_name.clone()
+        };
+        entries.iter_mut().filter(|entry| claims[&entry.name] > 1).map(qualify).collect()
+    }
+
+    pub fn allows_resource(&self, source: usize, own_uri: &str) -> bool {
+        let ServerSettings { name, prefix, .. } = &*self.sources[source].server;
+        self.policy
+            .profile
+            .as_ref()
+            .is_none_or(|profile| profile.allows_resource(name, prefix, own_uri))
+    }
+
+    pub fn is_made_of(&self, policy: &Policy, sources: &[Source]) -> bool {
+        let addresses = |source: &Source| {
+            (
+                Arc::as_ptr(&source.server),
+                source.catalog.as_ref().map(Arc::as_ptr),
+                Arc::as_ptr(&source.approved),
+            )
+        };
+        self.policy.is_same(policy)
+            && self.sources.iter().map(addresses).eq(sources.iter().map(addresses))
     }
 
     /// How many servers have no catalog yet.
@@ -87,8 +173,12 @@ impl View {
         table.by_name.get(name).map(|index| &table.entries[*index])
     }
 
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Entry> + Clone {
+        self.tables[kind as usize].entries.iter()
+    }
+
     pub fn listed(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
-        self.tables[kind as usize].entries.iter().filter(|entry| entry.is_listed())
+        self.all(kind).filter(|entry| entry.is_listed())
     }
 
     /// Everything on one page, as some clients never ask for a second.
@@ -99,22 +189,34 @@ impl View {
             if kind == Kind::Resources {
                 items.extend(self.instructed().map(|(server, _)| instructions_resource(server)));
             }
-            era.authored(kind.method(), Object::default().with(kind.field(), Raw::array(&items)))
+            let list = Raw::array(&items);
+            drop(items);
+            era.authored(kind.method(), Object::default().with(kind.field(), list))
         };
         self.tables[kind as usize].listings[era as usize].get_or_init(build).clone()
     }
 
     pub fn lists_alike(&self, other: &Self, kind: Kind) -> bool {
-        let items = |view| Self::listed(view, kind).map(|entry| (&entry.name, &entry.definition));
+        let items = |view| {
+            Self::listed(view, kind).map(|entry| (&entry.name, &entry.definition, entry.standing))
+        };
         items(self).eq(items(other))
             && (kind != Kind::Resources || self.instructed().eq(other.instructed()))
     }
 
-    /// Each server that has instructions, with them.
+    /// Each server that has instructions and something to offer the caller, with them.
     pub fn instructed(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.sources
+        let offering: HashSet<_> = Kind::ALL
             .iter()
-            .filter_map(|source| Some((source.server.name.as_str(), source.instructions()?)))
+            .flat_map(|kind| self.listed(*kind))
+            .map(|entry| entry.source)
+            .collect();
+        self.sources.iter().enumerate().filter_map(
+            move |(index, Source { server, catalog, .. })| {
+                let instructions = catalog.as_ref()?.instructions.as_deref();
+                Some((server.name.as_str(), instructions.filter(|_| offering.contains(&index))?))
+            },
+        )
     }
 }
 
@@ -125,55 +227,4 @@ fn instructions_resource(server: &str) -> Raw {
         "description": format!("What the {server} server says about how to use it."),
         "mimeType": "text/markdown",
     }))
-}
-
-impl Table {
-    fn new(kind: Kind, sources: &[Source], settings: &Settings) -> Self {
-        let mut entries = Vec::new();
-        for (source, Source { catalog, .. }) in sources.iter().enumerate() {
-            let definitions = catalog.iter().flat_map(|catalog| catalog.list(kind));
-            entries.extend(definitions.filter_map(Raw::object).filter_map(|definition| {
-                let own_name = definition.get(kind.key())?.clone();
-                let name = own_name.string()?.into_owned();
-                Some(Entry { name, source, own_name, definition, deny: Vec::new() })
-            }));
-        }
-        match kind {
-            Kind::Tools => name_entries(&mut entries, sources, &settings.deny),
-            Kind::Prompts => name_entries(&mut entries, sources, &[]),
-            Kind::Resources | Kind::Templates => qualify_shared_uris(&mut entries, sources),
-        }
-        let by_name = entries.iter().enumerate().map(|(index, entry)| (entry.name.clone(), index));
-        Self { by_name: by_name.collect(), entries, listings: Default::default() }
-    }
-}
-
-fn name_entries(entries: &mut [Entry], sources: &[Source], deny: &[Rule]) {
-    let own_names: Vec<_> =
-        entries.iter_mut().map(|entry| std::mem::take(&mut entry.name)).collect();
-    let claim = |(entry, name): (&Entry, _)| {
-        let server = &sources[entry.source].server;
-        Claim { server: &server.name, prefix: &server.prefix, name }
-    };
-    let claims: Vec<_> =
-        entries.iter().zip(own_names.iter().map(String::as_str)).map(claim).collect();
-    for ((entry, name), claim) in entries.iter_mut().zip(names::assign(&claims)).zip(&claims) {
-        if !deny.is_empty() {
-            // A hash, a prefix or an undoubled name must not get a tool past a rule.
-            let by_server = format!("{}__{}", claim.server, claim.name);
-            let spellings =
-                [&name, &claim.full_name(), &names::sanitize(&claim.full_name()), &by_server];
-            let names_it = |rule: &&Rule| spellings.iter().any(|spelling| rule.names(spelling));
-            entry.deny = deny.iter().filter(names_it).cloned().collect();
-        }
-        entry.name = name;
-    }
-}
-
-fn qualify_shared_uris(entries: &mut [Entry], sources: &[Source]) {
-    let mut claims = HashMap::<String, usize>::default();
-    entries.iter().for_each(|entry| *claims.entry(entry.name.clone()).or_default() += 1);
-    for entry in entries.iter_mut().filter(|entry| claims[&entry.name] > 1) {
-        entry.name = uris::qualify(&sources[entry.source].server.name, &entry.name);
-    }
 }

@@ -17,6 +17,11 @@ pub fn running_executable() -> io::Result<PathBuf> {
 pub fn detach(command: &mut Command) {
     let leave_the_family = || {
         rustix::process::setsid()?;
+        // Whoever waits for the end of a pipe that the starter inherited would wait for ever.
+        for descriptor in 3..1024 {
+            // SAFETY: this sets a flag, and fails harmlessly on a descriptor that is not open.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
         // SAFETY: the process has one thread here, and the parent exits without running any code.
         match unsafe { libc::fork() } {
             -1 => Err(io::Error::last_os_error()),
@@ -24,7 +29,7 @@ pub fn detach(command: &mut Command) {
             _ => unsafe { libc::_exit(0) },
         }
     };
-    // SAFETY: setsid, fork and _exit may all be called between fork and exec.
+    // SAFETY: setsid, fcntl, fork and _exit may all be called between fork and exec.
     unsafe { command.pre_exec(leave_the_family) };
 }
 

@@ -2,7 +2,11 @@
 
 pub mod document;
 mod log_file;
+mod tokens;
 mod trust;
+mod vault;
 
 pub use log_file::LogFile;
+pub use tokens::{Token, Tokens};
 pub use trust::Trust;
+pub use vault::Vault;

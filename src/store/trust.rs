@@ -10,6 +10,8 @@ use std::path::PathBuf;
 pub struct Trust {
     /// For each server, the workspace in which `khabot add` ran.
     pub added_in: BTreeMap<String, PathBuf>,
+    /// For each trusted workspace, its settings file as it read when the user trusted it.
+    pub workspaces: BTreeMap<PathBuf, String>,
 }
 
 impl Document for Trust {

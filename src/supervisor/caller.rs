@@ -24,6 +24,10 @@ pub struct Caller {
     /// One number for each attached client.
     pub client: u64,
     pub origin: Origin,
+    /// None for the owner's own commands, which see everything.
+    pub profile: Option<String>,
+    /// The limits of the token that the call came with.
+    pub limiter: Option<Arc<super::Limiter>>,
     /// None if the caller is in no project, and gets the scratch folder.
     pub workspace: Option<PathBuf>,
     /// The folders that the client declared as its roots.
@@ -36,7 +40,19 @@ impl Caller {
     pub fn new(principal: Arc<str>, origin: Origin) -> Self {
         static LAST_CLIENT: AtomicU64 = AtomicU64::new(0);
         let client = LAST_CLIENT.fetch_add(1, Ordering::Relaxed) + 1;
-        Self { principal, client, workspace: workspace(&origin, None), origin, roots: Vec::new() }
+        Self {
+            principal,
+            client,
+            workspace: workspace(&origin, None),
+            origin,
+            profile: None,
+            limiter: None,
+            roots: Vec::new(),
+        }
+    }
+
+    pub fn is_owner(&self) -> bool {
+        &*self.principal == Self::OWNER
     }
 
     pub fn with_roots(&self, roots: Vec<PathBuf>) -> Self {

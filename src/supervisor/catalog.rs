@@ -1,7 +1,7 @@
-//! What a backend offers: its four lists, and its instructions.
+//! What a backend offers: its lists, and its instructions.
 
 use crate::store::document::Document;
-use crate::wire::Raw;
+use crate::wire::{Raw, era};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,31 +10,40 @@ pub enum Kind {
     Prompts,
     Resources,
     Templates,
+    Skills,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+    pub const ALL: [Self; 5] =
+        [Self::Tools, Self::Prompts, Self::Resources, Self::Templates, Self::Skills];
 
     pub fn listed_by(method: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.method() == method)
     }
 
     pub fn method(self) -> &'static str {
-        ["tools/list", "prompts/list", "resources/list", "resources/templates/list"][self as usize]
+        ["tools/list", "prompts/list", "resources/list", "resources/templates/list", "skills/list"]
+            [self as usize]
     }
 
     /// The member of the result that holds the list.
     pub fn field(self) -> &'static str {
-        ["tools", "prompts", "resources", "resourceTemplates"][self as usize]
+        ["tools", "prompts", "resources", "resourceTemplates", "skills"][self as usize]
     }
 
     /// The member of an item by which it is called.
     pub fn key(self) -> &'static str {
-        ["name", "name", "uri", "uriTemplate"][self as usize]
+        ["name", "name", "uri", "uriTemplate", "uri"][self as usize]
     }
 
-    pub fn capability(self) -> &'static str {
-        ["tools", "prompts", "resources", "resources"][self as usize]
+    /// Where among its capabilities a server declares this list.
+    pub fn capability(self) -> &'static [&'static str] {
+        match self {
+            Self::Tools => &["tools"],
+            Self::Prompts => &["prompts"],
+            Self::Resources | Self::Templates => &["resources"],
+            Self::Skills => &["extensions", era::SKILLS],
+        }
     }
 
     /// The flag in a `subscriptions/listen` filter that asks for `change_notification`.
@@ -42,7 +51,7 @@ impl Kind {
         match self {
             Self::Tools => "toolsListChanged",
             Self::Prompts => "promptsListChanged",
-            Self::Resources | Self::Templates => "resourcesListChanged",
+            _ => "resourcesListChanged",
         }
     }
 
@@ -50,7 +59,7 @@ impl Kind {
         match self {
             Self::Tools => "notifications/tools/list_changed",
             Self::Prompts => "notifications/prompts/list_changed",
-            Self::Resources | Self::Templates => "notifications/resources/list_changed",
+            _ => "notifications/resources/list_changed",
         }
     }
 }
@@ -60,7 +69,9 @@ pub struct Catalog {
     pub capabilities: Raw,
     pub instructions: Option<String>,
     /// In the order of [`Kind::ALL`].
-    pub(super) lists: [Vec<Raw>; 4],
+    pub(super) lists: [Vec<Raw>; 5],
+    /// One for each tool, to tell when its definition changes.
+    pub fingerprints: Vec<String>,
 }
 
 impl Catalog {

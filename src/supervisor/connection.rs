@@ -3,7 +3,7 @@
 use super::inbox::Inbox;
 use super::launch::Target;
 use crate::platform::keeper::{Pipes, Tree};
-use crate::wire::http_client::Remote;
+use crate::wire::remote::Remote;
 use crate::wire::{Peer, lines};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const LAST_WORDS: Duration = Duration::from_millis(250);
 pub struct Connection {
     pub peer: Arc<Peer>,
     pub pid: Option<i32>,
-    remote: Option<Arc<Remote<Inbox>>>,
+    pub remote: Option<Arc<Remote<Inbox>>>,
 }
 
 impl Connection {
@@ -27,7 +27,7 @@ impl Connection {
         inbox: Arc<Inbox>,
         tasks: &TaskTracker,
     ) -> anyhow::Result<Self> {
-        let peer = Arc::<Peer>::default();
+        let peer = inbox.peer.clone();
         match target {
             Target::Process(program) => {
                 let (tree, pipes) = Tree::start(program).await?;
@@ -35,9 +35,8 @@ impl Connection {
                 tasks.spawn(attend(tree, pipes, peer.clone(), inbox));
                 Ok(Self { peer, pid, remote: None })
             }
-            Target::Remote { url, headers } => {
-                let remote =
-                    Arc::new(Remote::new(url.clone(), headers.clone(), peer.clone(), inbox)?);
+            Target::Remote(endpoint, _) => {
+                let remote = Arc::new(Remote::new(endpoint.clone(), peer.clone(), inbox)?);
                 tasks.spawn(remote.clone().run());
                 Ok(Self { peer, pid: None, remote: Some(remote) })
             }
@@ -60,7 +59,7 @@ impl Drop for Connection {
 async fn attend(mut tree: Tree, pipes: Pipes, peer: Arc<Peer>, inbox: Arc<Inbox>) {
     let log = inbox.log.clone();
     let mut stderr = AbortOnDropHandle::new(tokio::spawn(log.clone().follow_stderr(pipes.stderr)));
-    let writer =
+    let mut writer =
         AbortOnDropHandle::new(tokio::spawn(lines::write(peer.outbox.clone(), pipes.stdin)));
     let reader = lines::read_backend(pipes.stdout, peer.clone(), inbox);
     let mut reader = AbortOnDropHandle::new(tokio::spawn(reader));
@@ -73,6 +72,10 @@ async fn attend(mut tree: Tree, pipes: Pipes, peer: Arc<Peer>, inbox: Arc<Inbox>
         _ = &mut reader => Some(match timeout(LAST_WORDS, tree.exited()).await {
             Ok(how) => format!("exited ({how})"),
             Err(_) => "closed its output".into(),
+        }),
+        Ok(Err(_)) = &mut writer => Some(match timeout(LAST_WORDS, tree.exited()).await {
+            Ok(how) => format!("exited ({how})"),
+            Err(_) => "closed its input".into(),
         }),
         _ = peer.closed() => None,
     };

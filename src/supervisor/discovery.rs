@@ -52,7 +52,7 @@ impl Server {
         let done = discovery.attempt.insert(attempt).done.clone();
         let (server, key) = (self.clone(), key.to_owned());
         tokio::spawn(async move {
-            let outcome = server.visit(&caller, linger).await;
+            let outcome = server.visit(&key, &caller, linger).await;
             let mut discoveries = server.discoveries.lock();
             if let Some((mut discovery, Err(failure))) = discoveries.remove(&key).zip(Some(outcome))
             {
@@ -65,12 +65,21 @@ impl Server {
         });
     }
 
-    async fn visit(self: &Arc<Self>, caller: &Caller, linger: Duration) -> Result<(), Failure> {
+    async fn visit(
+        self: &Arc<Self>,
+        key: &str,
+        caller: &Caller,
+        linger: Duration,
+    ) -> Result<(), Failure> {
         let slot = self.common.discovery_slots.acquire().await;
         let start = async {
             let instance = self.instance(self.launch(caller).await?);
             instance.linger(linger);
-            instance.lease().await.map(drop)
+            instance.lease().await?;
+            // An instance that was started for another caller saved its catalog under their key.
+            let catalog = instance.catalog().ok_or_else(|| self.fail("gave no catalog"))?;
+            self.saved.keep(key, (*catalog).clone());
+            Ok::<_, Failure>(())
         };
         let keep_time = async {
             sleep(TURN).await;

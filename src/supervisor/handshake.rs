@@ -1,6 +1,7 @@
 //! Finds out which era a backend speaks, and opens the conversation in it.
 
 use super::connection::Connection;
+use super::inbox::Inbox;
 use crate::wire::era::{self, Era};
 use crate::wire::{Call, Object, Outcome, Raw, RpcError, Unanswered, code};
 use std::time::Duration;
@@ -13,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub struct Greeting {
     pub era: Era,
     pub version: String,
-    pub capabilities: Object,
+    pub capabilities: Raw,
     pub instructions: Option<String>,
 }
 
@@ -22,18 +23,31 @@ type Answer = Result<Outcome, Unanswered>;
 /// The error completes the sentence "server X …".
 pub async fn shake(
     connection: &Connection,
-    capabilities: Raw,
+    inbox: &Inbox,
     last_seen: Option<Era>,
 ) -> Result<Greeting, String> {
     let probe = || {
-        let params =
-            Era::Modern.envelope(Object::default(), Object::default(), capabilities.clone());
+        let params = Era::Modern.envelope(
+            Object::default(),
+            Object::default(),
+            inbox.capabilities(Era::Modern),
+        );
         connection.peer.call("server/discover", params).uncancellable()
     };
     let mut open_probe: Option<Call> = None;
     if last_seen != Some(Era::Legacy) {
         let mut call = probe();
         match timeout(PATIENCE, call.answer()).await {
+            // It refuses the version that it names, as one does in mid-upgrade, so try once more.
+            Ok(Ok(Err(error)))
+                if unsupported_data(&error).is_some_and(|data| {
+                    data.get("supported").is_some_and(|list| list.text().contains(era::MODERN))
+                }) =>
+            {
+                if let Some(verdict) = modern(probe().answer().await) {
+                    return verdict;
+                }
+            }
             Ok(answer) => {
                 if let Some(verdict) = modern(answer) {
                     return verdict;
@@ -44,7 +58,7 @@ pub async fn shake(
     }
     let params = Object::default()
         .with("protocolVersion", Raw::of(era::LEGACY[0]))
-        .with("capabilities", capabilities.clone())
+        .with("capabilities", inbox.capabilities(Era::Legacy))
         .with("clientInfo", era::IDENTITY);
     let mut initialize = connection.peer.call("initialize", params).uncancellable();
     let late_verdict = async {
@@ -105,7 +119,7 @@ fn greeting(era: Era, version: &str, result: &Object) -> Greeting {
     Greeting {
         era,
         version: version.into(),
-        capabilities: result.object("capabilities").unwrap_or_default(),
+        capabilities: result.get("capabilities").cloned().unwrap_or(Raw::EMPTY),
         instructions: result
             .string("instructions")
             .filter(|text| !text.trim().is_empty())

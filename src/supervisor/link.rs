@@ -2,10 +2,11 @@
 
 use super::discovery::{Attempt, Discovery};
 use super::instance::Instance;
-use super::launch::catalog_key;
-use super::{Caller, Catalog, Failure, Lease, Server};
+use super::launch::{OAuthClient, OfferedRoots, Target, catalog_key};
+use super::login::Login;
+use super::{Caller, Catalog, Failure, Hold, Lease, PendingLogin, Server};
+use crate::config::{Roots, Scope};
 use parking_lot::Mutex;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -23,23 +24,14 @@ pub struct Link {
     own_key: String,
     scratch_key: String,
     binding: Mutex<Option<Binding>>,
+    /// Keeps the instance of the link that this one replaced, until it is known whether it suits.
+    inherited: Mutex<Option<Hold>>,
 }
 
 struct Binding {
     instance: Arc<Instance>,
-    roots: Vec<PathBuf>,
-    is_held: bool,
-}
-
-impl Drop for Binding {
-    fn drop(&mut self) {
-        if self.is_held {
-            self.instance.release();
-        }
-        if self.instance.launch.client.is_some() {
-            self.instance.stop("was stopped, as its client left");
-        }
-    }
+    roots: OfferedRoots,
+    _hold: Option<Hold>,
 }
 
 impl Link {
@@ -47,7 +39,30 @@ impl Link {
         let definition = &server.settings().definition;
         let own_key = catalog_key(definition, &caller);
         let scratch_key = catalog_key(definition, &caller.in_scratch());
-        Self { server, caller, is_attached, own_key, scratch_key, binding: Mutex::default() }
+        Self {
+            server,
+            caller,
+            is_attached,
+            own_key,
+            scratch_key,
+            binding: Mutex::default(),
+            inherited: Mutex::default(),
+        }
+    }
+
+    /// The link for the same client once its roots have changed.
+    pub fn succeeded_by(&self, caller: Arc<Caller>) -> Self {
+        let is_same_place = caller.workspace == self.caller.workspace
+            || self.server.settings().definition.scope == Scope::Shared;
+        let hold = self
+            .instance()
+            .map(Hold::new)
+            .or_else(|| self.inherited.lock().take())
+            .filter(|_| is_same_place);
+        Self {
+            inherited: Mutex::new(hold),
+            ..Self::new(self.server.clone(), caller, self.is_attached)
+        }
     }
 
     /// The closest catalog there is. It starts nothing.
@@ -60,15 +75,19 @@ impl Link {
     fn instance(&self) -> Option<Arc<Instance>> {
         let binding = self.binding.lock();
         let binding = binding.as_ref()?;
-        self.server.roots_suit(&binding.instance, &binding.roots).then(|| binding.instance.clone())
+        let is_current = !binding.instance.is_superseded()
+            && self.server.roots_suit(&binding.instance, &binding.roots);
+        is_current.then(|| binding.instance.clone())
     }
 
     /// Opening a cloned repository must run nothing inside it, so discovery happens in the scratch
-    /// folder unless the user has chosen to run this server here.
+    /// folder unless the user trusts the workspace, or added this server there.
     fn discovery_key(&self) -> &str {
         let trust = self.server.common.trust.lock();
-        let added_in = trust.added_in.get(&self.server.name);
-        let is_trusted = added_in.is_some() && added_in == self.caller.workspace.as_ref();
+        let is_trusted = self.caller.workspace.as_ref().is_some_and(|workspace| {
+            trust.workspaces.contains_key(workspace)
+                || trust.added_in.get(&self.server.name) == Some(workspace)
+        });
         if is_trusted { &self.own_key } else { &self.scratch_key }
     }
 
@@ -80,15 +99,18 @@ impl Link {
         self.discovery(|discovery| discovery.attempt.clone())
     }
 
-    /// Starts finding out what the server offers, if that is not known.
+    /// Starts finding out what the server offers, if that is not known or has gone stale.
     pub fn discover(&self) {
+        if let Some(backend) = self.instance().and_then(|instance| instance.backend()) {
+            backend.refresh_if_stale();
+        }
         if self.catalog().is_none() {
-            self.rediscover();
+            self.discover_as(self.discovery_key());
         }
     }
 
-    fn rediscover(&self) {
-        match self.discovery_key() {
+    fn discover_as(&self, key: &str) {
+        match key {
             key if key == self.own_key => self.server.discover(key, (*self.caller).clone(), LINGER),
             key => self.server.discover(key, self.caller.in_scratch(), Duration::ZERO),
         }
@@ -103,6 +125,12 @@ impl Link {
     /// Why there is no catalog.
     pub fn absence(&self) -> Option<Failure> {
         let failure = self.discovery(|discovery| discovery.failure.clone());
+        let is_elsewhere = self.discovery_key() != self.own_key;
+        let hint = "hint: it was tried in the scratch folder; if it needs this project, run `khabot trust` here";
+        let failure =
+            failure.map(
+                |failure| if is_elsewhere { format!("{failure}\n{hint}").into() } else { failure },
+            );
         let starting = || format!("server `{}` is still starting", self.server.name).into();
         self.catalog().is_none().then(|| failure.unwrap_or_else(starting))
     }
@@ -126,37 +154,99 @@ impl Link {
         }
     }
 
-    /// Restarts the server's instances, and reads its catalog anew.
+    /// Stops the server's instances, and reads its catalog anew.
     pub async fn restart(&self) -> Result<(), Failure> {
-        self.server.restart().await?;
-        self.rediscover();
-        self.discovered().await;
-        self.discovery(|discovery| discovery.failure.clone()).map_or(Ok(()), Err)
+        let is_known_here = self.server.saved.catalog(&self.own_key).is_some();
+        self.restart_as(if is_known_here { &self.own_key } else { self.discovery_key() }).await
     }
 
-    pub async fn lease(&self) -> Result<Lease, Failure> {
+    /// The same in the caller's workspace, for a user who named this server there.
+    pub async fn restart_here(&self) -> Result<(), Failure> {
+        self.restart_as(&self.own_key).await
+    }
+
+    async fn restart_as(&self, key: &str) -> Result<(), Failure> {
+        self.server.reset();
+        self.discover_as(key);
+        let attempt =
+            self.server.discoveries.lock().get(key).and_then(|found| found.attempt.clone());
+        if let Some(attempt) = attempt {
+            attempt.done.cancelled().await;
+        }
+        self.server
+            .discoveries
+            .lock()
+            .get(key)
+            .and_then(|found| found.failure.clone())
+            .map_or(Ok(()), Err)
+    }
+
+    async fn login(&self) -> anyhow::Result<(Arc<Login>, OAuthClient)> {
+        match self.server.launch(&self.caller).await.map_err(anyhow::Error::msg)?.target {
+            Target::Remote(_, Some(login)) => Ok(login),
+            Target::Remote(..) => anyhow::bail!(
+                "server `{}` has an `Authorization` header in place of a login",
+                self.server.name
+            ),
+            Target::Process(_) => anyhow::bail!(
+                "server `{}` is a command, and only a URL has a login",
+                self.server.name
+            ),
+        }
+    }
+
+    pub async fn begin_login(&self, redirect_uri: &str) -> anyhow::Result<PendingLogin> {
+        let (login, client) = self.login().await?;
+        if !login.has_been_challenged() {
+            // Its refusal says where to log in, and for what.
+            _ = self.restart().await;
+        }
+        login.begin(&client, redirect_uri).await
+    }
+
+    pub async fn log_out(&self) -> anyhow::Result<()> {
+        self.login().await?.0.forget().await?;
+        self.server.supersede_instances();
+        Ok(())
+    }
+
+    /// A token's holder may be on another machine, and must not choose folders on this one.
+    pub fn takes_callers_roots(&self) -> bool {
+        self.caller.is_owner() && self.server.settings().definition.roots == Roots::Declared
+    }
+
+    /// `has_roots` is for a modern client, which declares them with each request.
+    pub async fn lease(&self, has_roots: bool) -> Result<Lease, Failure> {
+        let has_roots = has_roots
+            && self.takes_callers_roots()
+            && self.server.settings().definition.scope != Scope::Shared;
+        if has_roots && let Some(binding) = &mut *self.binding.lock() {
+            binding.roots.include_callers();
+        }
         let instance = match self.instance() {
             Some(instance) => instance,
             // Boxed, as it happens once and would otherwise be part of every call's future.
-            None => Box::pin(self.bind()).await?,
+            None => Box::pin(self.bind(has_roots)).await?,
         };
         instance.mark_called();
         instance.lease().await
     }
 
-    async fn bind(&self) -> Result<Arc<Instance>, Failure> {
-        let launch = self.server.launch(&self.caller).await?;
+    async fn bind(&self, has_roots: bool) -> Result<Arc<Instance>, Failure> {
+        let mut launch = self.server.launch(&self.caller).await?;
+        if has_roots {
+            launch.roots.include_callers();
+        }
         // Another of this client's calls may have got here first.
         if let Some(instance) = self.instance() {
             return Ok(instance);
         }
         let (roots, seen) = (launch.roots.clone(), self.catalog());
         let instance = self.server.instance(launch);
-        if self.is_attached {
-            instance.hold();
-        }
-        *self.binding.lock() =
-            Some(Binding { instance: instance.clone(), roots, is_held: self.is_attached });
+        let hold = (self.is_attached || instance.launch.client.is_some())
+            .then(|| Hold::new(instance.clone()));
+        self.inherited.lock().take();
+        *self.binding.lock() = Some(Binding { instance: instance.clone(), roots, _hold: hold });
         if self.catalog() != seen {
             self.server.common.announce_change();
         }

@@ -3,6 +3,7 @@
 //! A [`Server`] is an entry in the settings. It has an `Instance` for each scope that has used it,
 //! and a running instance has a [`Backend`]. A caller reaches all that through a [`Link`].
 
+mod approvals;
 mod backend;
 mod backoff;
 mod caller;
@@ -13,24 +14,37 @@ mod handshake;
 mod inbox;
 mod instance;
 mod launch;
+mod limiter;
 mod link;
+mod login;
 mod repair;
+mod resolver;
 mod saved;
 mod server;
 mod server_log;
 mod status;
+mod subscription;
+mod workspace;
 
+pub use approvals::{Approved, Change};
+pub use backend::Backend;
 pub use caller::{Caller, Origin};
 pub use catalog::{Catalog, Kind};
-pub use instance::Lease;
-pub use launch::PARENT_VARIABLE;
+pub use instance::{Hold, Lease};
+pub use launch::{OfferedRoots, PARENT_VARIABLE};
+pub use limiter::{Limiter, Slot};
 pub use link::Link;
+pub use login::{NEEDS_LOGIN, PendingLogin, VAULT_PREFIX};
 pub use server::Server;
 pub use status::ServerStatus;
+pub use subscription::Subscription;
+pub use workspace::{Review, Workspace};
 
-use crate::config::{Home, Settings};
-use crate::store::{Trust, document};
+use crate::config::{Home, Reference, ServerSettings, Settings};
+use crate::store::{Trust, Vault, document};
 use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::sync::{OnceCell, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
@@ -42,6 +56,8 @@ pub type Failure = Arc<str>;
 pub struct Supervisor {
     common: Arc<Common>,
     servers: Mutex<Vec<Arc<Server>>>,
+    /// The workspaces that are in use.
+    workspaces: Mutex<BTreeMap<PathBuf, Arc<Workspace>>>,
 }
 
 /// What all servers share.
@@ -49,11 +65,15 @@ struct Common {
     home: Home,
     settings: Mutex<Arc<Settings>>,
     trust: Mutex<Trust>,
+    vault: Vault,
+    logins: Mutex<BTreeMap<url::Url, Arc<login::Login>>>,
     /// Counts changes to anything that a listing shows.
     changes: watch::Sender<u64>,
     discovery_slots: Semaphore,
     login_path: OnceCell<Option<String>>,
     runs: TaskTracker,
+    /// Runs that are ending, by server name. Each token is cancelled when its processes are gone.
+    leaving: Mutex<Vec<(String, CancellationToken)>>,
     shutdown: CancellationToken,
 }
 
@@ -68,29 +88,23 @@ impl Supervisor {
         let trust = document::load(&home.trust()).inspect_err(|error| tracing::warn!("{error:#}"));
         let common = Common {
             trust: Mutex::new(trust.ok().flatten().unwrap_or_default()),
+            vault: Vault::new(&home),
+            logins: Mutex::default(),
             home,
             settings: Mutex::default(),
             changes: watch::Sender::new(0),
             discovery_slots: Semaphore::new(discovery::AT_ONCE),
             login_path: OnceCell::new(),
             runs: TaskTracker::new(),
+            leaving: Mutex::default(),
             shutdown: CancellationToken::new(),
         };
-        Self { common: Arc::new(common), servers: Mutex::default() }
+        Self { common: Arc::new(common), servers: Mutex::default(), workspaces: Mutex::default() }
     }
 
     /// Takes on new settings. Only servers whose definition changed are restarted.
     pub fn apply(&self, settings: Arc<Settings>) {
-        let mut servers = self.servers.lock();
-        let mut former = std::mem::take(&mut *servers);
-        for wanted in &settings.servers {
-            let kept = former.iter().position(|server| server.update(wanted));
-            servers.push(match kept {
-                Some(index) => former.remove(index),
-                None => Server::new(self.common.clone(), wanted.clone()),
-            });
-        }
-        former.iter().for_each(|server| server.retire());
+        reconcile(&mut self.servers.lock(), &settings.servers, &self.common, None);
         *self.common.settings.lock() = settings;
         self.common.announce_change();
     }
@@ -101,6 +115,48 @@ impl Supervisor {
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
         self.servers.lock().clone()
+    }
+
+    /// The home's servers, and those of the workspaces in use.
+    pub fn all_servers(&self) -> Vec<Arc<Server>> {
+        let local = self.workspaces().into_iter().flat_map(|workspace| workspace.servers());
+        self.servers().into_iter().chain(local).collect()
+    }
+
+    pub fn workspaces(&self) -> Vec<Arc<Workspace>> {
+        self.workspaces.lock().values().cloned().collect()
+    }
+
+    /// None for the folder whose `.khabot` is the home itself.
+    pub fn workspace(&self, path: &Path) -> Option<Arc<Workspace>> {
+        let open = || Arc::new(Workspace::open(path.into(), self.common.clone()));
+        (path.join(".khabot") != self.common.home.path())
+            .then(|| self.workspaces.lock().entry(path.into()).or_insert_with(open).clone())
+    }
+
+    /// Reads the settings of the workspaces in use again, and forgets the others.
+    pub fn refresh_workspaces(&self) {
+        self.workspaces.lock().retain(|_, workspace| {
+            Arc::strong_count(workspace) > 1 || workspace.is_running_servers()
+        });
+        if self.workspaces().iter().filter(|workspace| workspace.refresh()).count() > 0 {
+            self.common.announce_change();
+        }
+    }
+
+    pub fn vault(&self) -> &Vault {
+        &self.common.vault
+    }
+
+    /// Has the servers that use a secret start anew, once their calls in flight have finished.
+    pub fn secret_changed(&self, secret: &str) {
+        let is_it = |reference: &Reference| matches!(reference, Reference::Secret(name) | Reference::Variable { name, .. } if name == secret);
+        for server in self.all_servers() {
+            if server.settings().definition.references().any(is_it) {
+                server.supersede_instances();
+            }
+        }
+        self.common.announce_change();
     }
 
     pub fn change_count(&self) -> u64 {
@@ -117,6 +173,8 @@ impl Supervisor {
                 change(trust);
                 Ok(trust.clone())
             })?;
+        self.refresh_workspaces();
+        self.common.announce_change();
         Ok(())
     }
 
@@ -128,11 +186,28 @@ impl Supervisor {
 
     /// Ends every process, and waits until they are gone.
     pub async fn shut_down(&self) {
-        for server in self.servers() {
+        for server in self.all_servers() {
             server.retire();
         }
         self.common.runs.close();
         self.common.shutdown.cancel();
         self.common.runs.wait().await;
     }
+}
+
+/// Makes `servers` match `wanted`, keeping those that need no restart.
+fn reconcile(
+    servers: &mut Vec<Arc<Server>>,
+    wanted: &[Arc<ServerSettings>],
+    common: &Arc<Common>,
+    workspace: Option<&Path>,
+) {
+    let mut former = std::mem::take(servers);
+    for wanted in wanted {
+        servers.push(match former.iter().position(|server| server.update(wanted)) {
+            Some(index) => former.remove(index),
+            None => Server::new(common.clone(), wanted.clone(), workspace),
+        });
+    }
+    former.iter().for_each(|server| server.retire());
 }

@@ -23,7 +23,7 @@ pub fn entry(kind: Kind, entry: &Raw) -> Result<(String, Raw), String> {
         "arguments" | "icons" => value.text().starts_with('['),
         _ => *value != Raw::NULL,
     });
-    if entry.get("name").is_none() {
+    if entry.get("name").is_none() && kind != Kind::Skills {
         entry.set("name", Raw::of(&key));
     }
     if kind == Kind::Tools {

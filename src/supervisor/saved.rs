@@ -16,6 +16,9 @@ use std::sync::Arc;
 /// The most files kept for one definition. A key that changes daily would add them for ever.
 const MAX_FILES: usize = 256;
 
+/// The folder for servers that workspaces define, which are not all known at any one time.
+pub const OF_WORKSPACES: &str = "workspaces";
+
 pub struct Saved {
     folder: PathBuf,
     catalogs: Mutex<HashMap<String, Option<Arc<Catalog>>>>,
@@ -25,6 +28,7 @@ pub struct Saved {
 #[serde(default, rename_all = "camelCase")]
 pub struct Habits {
     pub era: Option<Era>,
+    pub uses_roots: Option<bool>,
     /// Its last discovery outlasted a listing's wait, so listings no longer wait for it.
     pub is_late: bool,
 }
@@ -59,6 +63,11 @@ impl Saved {
         let catalog = twin.unwrap_or_else(|| Arc::new(catalog));
         catalogs.insert(key.into(), Some(catalog.clone()));
         catalog
+    }
+
+    /// The catalogs that callers have looked at.
+    pub fn loaded(&self) -> Vec<Arc<Catalog>> {
+        self.catalogs.lock().values().flatten().cloned().collect()
     }
 
     pub fn habits(&self) -> Habits {
@@ -96,7 +105,9 @@ impl Saved {
 
 pub fn prune<'a>(root: &Path, in_use: impl Iterator<Item = &'a Saved>) {
     let in_use: Vec<_> = in_use.map(|saved| &saved.folder).collect();
-    for folder in entries(root).filter(|folder| !in_use.contains(&folder)) {
+    for folder in
+        entries(root).filter(|folder| !in_use.contains(&folder) && !folder.ends_with(OF_WORKSPACES))
+    {
         _ = fs::remove_dir_all(folder);
     }
 }

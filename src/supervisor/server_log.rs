@@ -26,8 +26,13 @@ impl ServerLog {
         // Output is read by the line, so a key of several lines is hidden line by line.
         let mut secrets: Vec<_> =
             secrets.iter().flat_map(|secret| secret.lines()).map(String::from).collect();
+        // Servers often log JSON.
+        let escaped = secrets.iter().map(|secret| serde_json::json!(secret).to_string());
+        secrets
+            .extend(Vec::from_iter(escaped.map(|quoted| quoted[1..quoted.len() - 1].to_owned())));
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.dedup();
         Self { file, secrets, tail: Mutex::default() }
     }
 

@@ -18,6 +18,18 @@ pub const SERVER_KEY: &str = "io.modelcontextprotocol/serverInfo";
 pub const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
 pub const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 
+pub const TASKS: &str = "io.modelcontextprotocol/tasks";
+pub const SKILLS: &str = "io.modelcontextprotocol/skills";
+
+/// Least severe first.
+pub const LOG_LEVELS: [&str; 8] =
+    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+
+/// An index into [`LOG_LEVELS`].
+pub fn log_level(name: &Raw) -> Option<usize> {
+    LOG_LEVELS.iter().position(|level| name.is_text(level))
+}
+
 /// How khabot names itself, as a client and as a server.
 pub const IDENTITY: Raw =
     Raw::literal(concat!(r#"{"name":"khabot","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#));
@@ -25,7 +37,9 @@ pub const IDENTITY: Raw =
 const MODERN_JSON: Raw = Raw::literal(r#""2026-07-28""#);
 
 /// Methods whose modern result must carry cache hints.
-const CACHEABLE: [&str; 6] = [
+const CACHEABLE: [&str; 8] = [
+    "skills/list",
+    "skills/get",
     "server/discover",
     "tools/list",
     "prompts/list",
@@ -91,7 +105,10 @@ impl Era {
 
 /// Adds what a legacy result lacks. "Stale at once, and private" is always a safe hint.
 fn completed(method: &str, result: Raw) -> Raw {
-    if result.member("resultType").is_some() {
+    // Most modern backends write it first or last, where it can be seen without a parse.
+    let is_plainly_there = result.text().starts_with(r#"{"resultType":"#)
+        || result.text().ends_with(r#","resultType":"complete"}"#);
+    if is_plainly_there || result.member("resultType").is_some() {
         result
     } else if CACHEABLE.contains(&method) && result.member("ttlMs").is_none() {
         result.extended(r#""resultType":"complete","ttlMs":0,"cacheScope":"private""#)

@@ -11,6 +11,8 @@ pub mod code {
     pub const INTERNAL: i64 = -32603;
     /// Legacy era only.
     pub const RESOURCE_NOT_FOUND: i64 = -32002;
+    /// Revision 2025-11-25 only.
+    pub const URL_ELICITATION_REQUIRED: i64 = -32042;
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;

@@ -15,6 +15,7 @@ fn subject(request: &Request) -> Option<Cow<'_, str>> {
     request.params.string(match &*request.method {
         "tools/call" | "prompts/get" => "name",
         "resources/read" => "uri",
+        "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
         _ => return None,
     })
 }
@@ -35,7 +36,11 @@ pub fn verify(request: &Request, version: &str, headers: &HeaderMap) -> Result<(
     subject(request).map_or(Ok(()), |subject| expect(headers, &NAME, &subject))
 }
 
-fn expect(headers: &HeaderMap, name: &HeaderName, in_body: &str) -> Result<(), RpcError> {
+pub(super) fn expect(
+    headers: &HeaderMap,
+    name: &HeaderName,
+    in_body: &str,
+) -> Result<(), RpcError> {
     let fault = match headers.get(name).map(decode) {
         Some(Some(value)) if value == in_body => return Ok(()),
         Some(Some(value)) => format!("is `{value}`, but the body has `{in_body}`"),

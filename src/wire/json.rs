@@ -82,20 +82,54 @@ impl Raw {
     /// One member of an object. Most results lack the key asked for, and a byte search shows
     /// that many times faster than a parse.
     pub fn member(&self, key: &str) -> Option<Raw> {
-        let bytes: &[u8] = self.text().as_bytes();
-        let quoted = |at: usize| bytes.get(at + key.len()) == Some(&b'"');
-        memchr::memmem::find_iter(bytes, key).find(|at| quoted(*at))?;
+        self.may_have(key, |_| true).then_some(())?;
         self.object()?.get(key).cloned()
     }
 
-    /// Whether an object has `key: true`. Parses only when the bytes suggest so.
-    pub fn has_flag(&self, key: &str) -> bool {
+    /// The value at a path of keys.
+    pub fn at(&self, path: &[&str]) -> Option<Raw> {
+        path.iter().try_fold(self.clone(), |value, key| value.member(key))
+    }
+
+    pub fn is_text(&self, plain: &str) -> bool {
+        self.string().is_some_and(|text| text == plain)
+    }
+
+    /// The object with the member `key` replaced, if it has one. Otherwise it is untouched.
+    pub fn changing(self, key: &'static str, change: impl FnOnce(Raw) -> Raw) -> Self {
+        let Some(old) = self.member(key) else { return self };
+        match change(old.clone()) {
+            new if new == old => self,
+            new => self.object().unwrap_or_default().with(key, new).into(),
+        }
+    }
+
+    /// The array with each item replaced. Anything else is untouched.
+    pub fn each(self, change: impl FnMut(Raw) -> Raw) -> Self {
+        let Some(old) = self.items() else { return self };
+        let new: Vec<_> = old.iter().cloned().map(change).collect();
+        if new == old { self } else { Self::array(&new) }
+    }
+
+    /// Whether `key` occurs, at any depth, with a value whose text passes `starts_so`. This does
+    /// not parse, so a yes needs confirming.
+    pub fn may_have(&self, key: &str, starts_so: impl Fn(&str) -> bool) -> bool {
         let text = self.text();
-        let is_set = |at: usize| {
-            let rest = text[at + key.len()..].strip_prefix('"')?;
-            rest.trim_start().strip_prefix(':')?.trim_start().starts_with("true").then_some(())
+        let value = |at: usize| {
+            Some(
+                text[at + key.len()..]
+                    .strip_prefix('"')?
+                    .trim_start()
+                    .strip_prefix(':')?
+                    .trim_start(),
+            )
         };
-        memchr::memmem::find_iter(text.as_bytes(), key).find_map(is_set).is_some()
+        memchr::memmem::find_iter(text.as_bytes(), key).filter_map(value).any(starts_so)
+    }
+
+    /// Whether an object has `key: true`.
+    pub fn has_flag(&self, key: &str) -> bool {
+        self.may_have(key, |value| value.starts_with("true"))
             && self.member(key).is_some_and(|value| value.is_true())
     }
 
@@ -197,6 +231,11 @@ impl Object {
             Some((_, old)) => *old = value.into(),
             None => self.0.push((ByteString::from_static(key), value.into())),
         }
+    }
+
+    /// Adds a member whose key comes from outside, spelled as `iter` gives it.
+    pub fn push(&mut self, key: &str, value: Raw) {
+        self.0.push((key.into(), value));
     }
 
     pub fn with(mut self, key: &'static str, value: impl Into<Raw>) -> Self {

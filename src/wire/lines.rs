@@ -95,6 +95,9 @@ pub async fn read_backend(
     let mut input = lines(input);
     while let Some(Ok(line)) = input.next().await {
         peer.accept(&handler, line.parse());
+        if peer.outbox.is_overflowing() {
+            return peer.close("keeps sending requests, and does not read the answers");
+        }
         // A flood of lines that are already buffered must not starve other connections.
         tokio::task::consume_budget().await;
     }

@@ -33,12 +33,15 @@ pub struct Request {
     pub id: Raw,
     pub method: ByteString,
     pub params: Object,
+    /// The id of the call on whose HTTP response this arrived. Stdio cannot tell.
+    pub parent: Option<Raw>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notification {
     pub method: ByteString,
     pub params: Object,
+    pub parent: Option<Raw>,
 }
 
 /// A frame that is no valid message, with what could be learnt from it all the same.
@@ -103,7 +106,11 @@ fn unreadable(error: serde_json::Error) -> RpcError {
 
 impl Message {
     pub fn notification(method: &'static str, params: Object) -> Self {
-        Self::Notification(Notification { method: ByteString::from_static(method), params })
+        Self::Notification(Notification {
+            method: ByteString::from_static(method),
+            params,
+            parent: None,
+        })
     }
 
     pub fn parse(frame: Bytes) -> Result<Self, Malformed> {
@@ -156,9 +163,9 @@ impl Message {
         let params = envelope.params.map(|members| members.within(text)).unwrap_or_default();
         check_params(&params)?;
         match envelope.id {
-            None => Ok(Self::Notification(Notification { method, params })),
+            None => Ok(Self::Notification(Notification { method, params, parent: None })),
             Some(id) if is_id(id.get()) => {
-                Ok(Self::Request(Request { id: raw(id), method, params }))
+                Ok(Self::Request(Request { id: raw(id), method, params, parent: None }))
             }
             Some(_) => Err(invalid("`id` must be a string or a number")),
         }
@@ -180,11 +187,11 @@ impl Message {
     pub fn write(&self, out: &mut String) {
         out.reserve(self.size());
         match self {
-            Self::Request(Request { id, method, params }) => {
+            Self::Request(Request { id, method, params, .. }) => {
                 out.extend([r#"{"jsonrpc":"2.0","id":"#, id.text()]);
                 write_call(method, params, out);
             }
-            Self::Notification(Notification { method, params }) => {
+            Self::Notification(Notification { method, params, .. }) => {
                 out.push_str(r#"{"jsonrpc":"2.0""#);
                 write_call(method, params, out);
             }

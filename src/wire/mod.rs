@@ -5,13 +5,14 @@
 pub mod era;
 mod error;
 pub mod headers;
-pub mod http_client;
 mod json;
 pub mod lines;
 mod message;
+pub mod mirror;
 mod outbox;
 mod outline;
 mod peer;
+pub mod remote;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +21,7 @@ pub use json::{Object, Raw};
 pub use message::{Malformed, Message, Notification, Outcome, Request};
 pub use outbox::Outbox;
 pub use outline::Outline;
-pub use peer::{Call, Event, Handler, Peer, Reply, Unanswered};
+pub use peer::{Call, Event, Handler, Peer, Reply, Unanswered, Unattributed};
 
 /// The largest message, in either direction and on any transport.
 pub const MAX_FRAME: usize = 64 << 20;

@@ -68,8 +68,17 @@ impl Outbox {
         wake(&mut queue.reader);
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.0.lock().closed
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.0.lock().bytes > FULL
+    }
+
+    /// More than calls and results can add up to, so it is a flood of small answers.
+    pub(super) fn is_overflowing(&self) -> bool {
+        self.0.lock().bytes > FULL + super::MAX_FRAME + BACKLOGGED
     }
 
     /// Waits until the other side has read most of what is queued.

@@ -16,6 +16,7 @@ use std::collections::hash_map::Entry;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 /// Requests that one peer may have running at once.
@@ -44,8 +45,18 @@ pub type Reply = BoxFuture<'static, Option<Message>>;
 
 pub enum Event {
     Progress(Object),
+    /// A notification that belongs to this call.
+    Notice(Notification),
+    /// A request that the other side needs answered before it can finish this call.
+    Question(Request, oneshot::Sender<Outcome>),
     Answered(Outcome),
     Failed(Unanswered),
+}
+
+/// Why a message cannot be given to any call.
+pub enum Unattributed {
+    NoCall,
+    SeveralOwners,
 }
 
 /// Why a call will never get its response.
@@ -87,12 +98,19 @@ struct State {
 struct Mailbox {
     /// The request's place in the outbox.
     place: usize,
+    /// The client on whose behalf the call is made.
+    owner: Option<u64>,
     interim: VecDeque<Event>,
     last: Option<Event>,
     waker: Option<Waker>,
 }
 
 impl Peer {
+    /// A peer whose ids start after `last_id`, so that answers meant for an earlier one are strays.
+    pub fn counting_from(last_id: u64) -> Self {
+        Self { state: Mutex::new(State { last_id, ..State::default() }), ..Self::default() }
+    }
+
     pub fn call(self: &Arc<Self>, method: &'static str, params: Object) -> Call {
         self.call_on(&self.outbox, method, |_| params)
     }
@@ -117,7 +135,8 @@ impl Peer {
         if mailbox.last.is_none() {
             let id = Raw::number(key);
             let (method, params) = (ByteString::from_static(method), params(&id));
-            mailbox.place = stream.enqueue(Message::Request(Request { id, method, params }));
+            mailbox.place =
+                stream.enqueue(Message::Request(Request { id, method, params, parent: None }));
         }
         state.calls.insert(key, mailbox);
         Call { peer: self.clone(), key, is_open: true }
@@ -130,6 +149,31 @@ impl Peer {
     /// Ends one call that the transport could not carry.
     pub fn fail(&self, id: &Raw, why: Unanswered) {
         self.deliver(id, Event::Failed(why));
+    }
+
+    /// Gives an event to the call `parent`. With no parent it goes to the newest call, provided
+    /// that all open calls are one client's.
+    pub fn attribute(&self, parent: Option<&Raw>, event: Event) -> Result<(), Unattributed> {
+        let state = self.state.lock();
+        let mut open = (state.calls.iter())
+            .filter(|(key, mailbox)| {
+                mailbox.last.is_none() && parent.is_none_or(|id| key_of(id) == Some(**key))
+            })
+            .filter_map(|(key, mailbox)| Some((*key, mailbox.owner?)));
+        let (mut newest, owner) = open.next().ok_or(Unattributed::NoCall)?;
+        for (key, other) in open {
+            if other != owner {
+                return Err(Unattributed::SeveralOwners);
+            }
+            newest = newest.max(key);
+        }
+        drop(state);
+        self.deliver(&Raw::number(newest), event);
+        Ok(())
+    }
+
+    pub(super) fn is_quiet(&self) -> bool {
+        self.state.lock().calls.is_empty()
     }
 
     /// Fails every open call, and cancels every request being served.
@@ -219,6 +263,13 @@ impl Peer {
                     work.abort();
                 }
             }
+            "notifications/subscriptions/acknowledged" => {
+                if let Some(id) =
+                    params.get("_meta").and_then(|meta| meta.member(super::era::SUBSCRIPTION_KEY))
+                {
+                    self.deliver(&id, Event::Notice(notification));
+                }
+            }
             _ => handler.notification(notification),
         }
     }
@@ -252,8 +303,11 @@ impl Peer {
         })
     }
 
-    fn is_open(&self, id: &Raw) -> bool {
-        key_of(id).is_some_and(|key| self.state.lock().calls.contains_key(&key))
+    pub(super) fn is_open(&self, id: &Raw) -> bool {
+        let state = self.state.lock();
+        key_of(id)
+            .and_then(|key| state.calls.get(&key))
+            .is_some_and(|mailbox| mailbox.last.is_none())
     }
 
     fn deliver(&self, id: &Raw, event: Event) {
@@ -326,9 +380,17 @@ impl Call {
             match self.next().await {
                 Event::Answered(outcome) => return Ok(outcome),
                 Event::Failed(why) => return Err(why),
-                Event::Progress(_) => {}
+                _ => {}
             }
         }
+    }
+
+    /// Lets questions and logs that name no call be attributed to this one.
+    pub fn on_behalf_of(self, client: u64) -> Self {
+        if let Some(mailbox) = self.peer.state.lock().calls.get_mut(&self.key) {
+            mailbox.owner = Some(client);
+        }
+        self
     }
 
     /// Never sends a cancellation, which the handshake's requests must not get.

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-fn status_of(http: &Http) -> u16 {
+pub fn status_of(http: &Http) -> u16 {
     http.post(json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2025-11-25"}})).status
 }
 
@@ -171,13 +171,5 @@ fn credentials_are_kept_out_of_errors_logs_and_saved_files() {
         &["stderr: bad [redacted] and [redacted]"],
     );
     hub.ok(&["stop"]);
-    let found = std::process::Command::new("grep")
-        .args(["-rl", "sk-12345678"])
-        .arg(&hub.home)
-        .output()
-        .unwrap();
-    assert_eq!(
-        (found.status.code(), String::from_utf8(found.stdout).unwrap()),
-        (Some(1), String::new())
-    );
+    assert_eq!(hub.files_holding("sk-12345678"), "");
 }

@@ -146,3 +146,19 @@ fn logs_follow_a_server_and_stay_bounded() {
         hub.read("logs/servers/m.log").len() + hub.read("logs/servers/m.log.1").len() < 5 << 20
     );
 }
+
+#[test]
+fn restart_reads_the_environment_file_anew_for_attached_editors_too() {
+    let hub = Hub::with("good", json!({"envFile": ".env"}));
+    let file = hub.folder("project") + "/.env";
+    std::fs::write(&file, "V=first").unwrap();
+    assert_has(
+        String::from_utf8(hub.run(&["tools"]).stderr).unwrap(),
+        &["scratch", "khabot trust"],
+    );
+    let mut editor = hub.editor();
+    assert_has(editor.get("m__env"), &["first"]);
+    std::fs::write(&file, "V=second").unwrap();
+    hub.ok(&["restart", "m"]);
+    assert_has(editor.get("m__env"), &["second"]);
+}

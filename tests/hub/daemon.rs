@@ -159,3 +159,19 @@ fn the_hub_refuses_to_be_its_own_server() {
     );
     assert_has(hub.fails(&["call", "khabot__x"]), &["cannot be one of its own servers"]);
 }
+
+#[test]
+fn the_daemon_keeps_none_of_its_starters_pipes() {
+    let hub = Hub::of(&[("m", "good")]);
+    let mut shell = std::process::Command::new("/bin/sh");
+    let khabot = hub.command(&[]);
+    shell.envs(khabot.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    // This reads the pipe to its end, which comes only when nobody holds it.
+    let output = shell
+        .args(["-c", r#""$0" call m__echo text=hi 7>&1"#, KHABOT])
+        .current_dir("/")
+        .output()
+        .unwrap();
+    assert_eq!(output.stdout, b"hi\n");
+    assert_eq!(hub.status()["running"], true);
+}

@@ -326,3 +326,23 @@ fn a_stuck_server_is_replaced() {
     eventually("it was ended", || !is_alive(stuck));
     editor.assert_echoes("m");
 }
+
+#[test]
+fn a_server_that_holds_a_lock_does_not_collide_with_its_predecessor() {
+    let hub = Hub::new();
+    let script = r#"mkdir "$1" || exit 9; "$0" good; sleep 0.3; rmdir "$1""#;
+    hub.servers(
+        json!({"m": {"command": "sh", "args": ["-c", script, mock_path(), hub.file("lock")]}}),
+    );
+    let mut editor = hub.editor();
+    assert!(editor.has_tool("m__echo"));
+    editor.assert_echoes("m");
+}
+
+#[test]
+fn a_deleted_scratch_folder_is_made_again() {
+    let hub = Hub::of(&[("m", "good")]);
+    let mut editor = hub.editor();
+    std::fs::remove_dir(hub.home.join("scratch")).unwrap();
+    assert!(editor.has_tool("m__echo"));
+}

@@ -73,3 +73,53 @@ fn one_hub_serves_another() {
     editor.assert_echoes("far__m");
     assert_has(editor.fails("locked__m__echo", json!({})), &["401"]);
 }
+
+#[test]
+fn the_old_http_and_sse_transport_is_found_and_used() {
+    let hub = Hub::new();
+    let (_mock, url) = hub.remote("m", "good");
+    hub.servers(json!({"m": {"type": "sse", "url": url.replace("/mcp", "/sse")}}));
+    let mut editor = hub.ungreeted(Transport::Stdio, Era::Modern).greeted(json!({"sampling": {}}));
+    editor.assert_echoes("m");
+    let (_, response) =
+        editor.converse("m__sample", json!({}), json!({"content": {"text": "idea"}}));
+    assert_has(text(&response["result"]), &["idea"]);
+    editor.says("m__add_tool", json!({"text": "fresh"}));
+    assert!(editor.has_tool("m__fresh"));
+}
+
+#[test]
+fn a_proxy_comes_from_the_settings_or_the_caller() {
+    let hub = Hub::new();
+    // The mock serves any request whose path is its own, so it passes for a proxy and its target.
+    let (_mock, url) = hub.remote("m", "good");
+    let (proxy, far) = (url.trim_end_matches("/mcp"), "http://far.invalid/mcp");
+    hub.servers(json!({"set": {"url": far, "proxy": proxy}, "inherited": {"url": far}}));
+    hub.editor().assert_echoes("set");
+    Client::stdio(hub.command(&["mcp"]).env("http_proxy", proxy), Era::Legacy)
+        .greeted(json!({}))
+        .assert_echoes("inherited");
+    assert!(hub.journal("m", "POST").iter().all(|post| post["headers"]["host"] == "far.invalid"));
+}
+
+#[test]
+fn arguments_are_mirrored_into_headers_and_checked_against_them() {
+    let hub = Hub::new();
+    let (_mock, url) = hub.remote("m", "bad-schemas --era modern");
+    hub.servers(json!({"m": {"url": url}}));
+    let mut editor = hub.editor();
+    editor.says("m__mirrored", json!({"text": "é\r\nX: y"}));
+    let sent = &hub.journal("m", "POST").pop().unwrap()["headers"];
+    assert_eq!(
+        [&sent["mcp-name"], &sent["mcp-param-text"]],
+        ["mirrored", "=?base64?w6kNClg6IHk=?="]
+    );
+    assert!(!editor.has_tool("m__bad_header"));
+
+    let params = json!({"name": "m__mirrored", "arguments": {"text": "a"}});
+    for (header, code) in [("a", Value::Null), ("b", json!(-32020)), ("", json!(-32020))] {
+        let mut client = Client::http(hub.http().header("mcp-param-text", header), Era::Modern);
+        let call = client.start("tools/call", params.clone());
+        assert_eq!(client.response(&call)["error"]["code"], code);
+    }
+}

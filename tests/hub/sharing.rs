@@ -64,7 +64,11 @@ fn roots_reach_a_server_only_from_the_editor_that_declared_them() {
     };
     declare(&mut rooted, &hub.folder("project"));
     let mut plain = hub.editor();
-    assert_eq!(plain.pid("m"), rooted.pid("m"), "they share while the server ignores roots");
+    assert_eq!(
+        plain.pid("m"),
+        rooted.pid("m"),
+        "they share once the server is seen to ignore roots"
+    );
     assert_has(rooted.get("m__roots"), &[&hub.file("project")]);
     assert_eq!(plain.get("m__roots"), "none offered");
 
@@ -171,4 +175,58 @@ fn instances_are_capped_and_unused_ones_make_room() {
     editors[..2].iter_mut().for_each(|editor| editor.assert_echoes("m"));
     eventually("the unused instance made room", || !is_alive(&unused));
     assert_has(editors[2].fails("m__echo", json!({})), &["2 instances", "daemon.maxInstances"]);
+}
+
+fn rooted_editor(hub: &Hub, roots: &[&str]) -> Client {
+    let mut editor = hub.ungreeted(Transport::Stdio, Era::Legacy).greeted(json!({"roots": {}}));
+    declare_roots(&mut editor, roots);
+    editor
+}
+
+fn declare_roots(editor: &mut Client, roots: &[&str]) {
+    let listing = editor.start("prompts/list", json!({}));
+    let roots = Value::from_iter(roots.iter().map(|root| json!({"uri": format!("file://{root}")})));
+    editor.answer("roots/list", json!({"roots": roots}));
+    editor.finish(&listing);
+}
+
+#[test]
+fn an_editor_with_roots_gets_them_to_a_server_that_was_started_without() {
+    let hub = Hub::new();
+    hub.ok(&["add", "m", "--", mock_path().to_str().unwrap(), "good"]);
+    assert_eq!(hub.ok(&["call", "m__roots"]), "none offered\n");
+    let mut editor = rooted_editor(&hub, &[&hub.file("project")]);
+    assert!(editor.has_tool("m__echo"));
+    assert_has(editor.get("m__roots"), &[&hub.file("project")]);
+}
+
+#[test]
+fn one_more_root_does_not_cost_a_client_its_state() {
+    let hub = Hub::with("good", json!({"scope": "client"}));
+    let mut editor = rooted_editor(&hub, &[&hub.folder("project")]);
+    editor.says("m__remember", json!({"text": "kept"}));
+    editor.send(json!({"jsonrpc": "2.0", "method": "notifications/roots/list_changed"}));
+    declare_roots(&mut editor, &[&hub.folder("project"), &hub.folder("other")]);
+    assert_eq!(editor.get("m__recall"), "kept");
+}
+
+#[test]
+fn callers_that_resolve_to_one_instance_both_get_its_catalog() {
+    let hub = Hub::with("good", json!({"scope": "shared", "env": {"A": "${V:-x}"}}));
+    let mut first = hub.editor();
+    first.assert_echoes("m");
+    assert!(
+        Client::stdio(hub.command(&["mcp"]).env("V", "x"), Era::Legacy)
+            .greeted(json!({}))
+            .has_tool("m__echo")
+    );
+}
+
+#[test]
+fn callers_that_differ_in_an_inherited_variable_do_not_share() {
+    let hub = Hub::with("good", json!({"inheritEnv": ["STAGE"]}));
+    for stage in ["production", "development"] {
+        let output = hub.command(&["call", "m__env"]).env("STAGE", stage).output().unwrap();
+        assert_has(String::from_utf8(output.stdout).unwrap(), &[stage]);
+    }
 }

@@ -15,6 +15,13 @@ HERE = Path(__file__).resolve().parent
 KHABOT = str(HERE.parents[1] / "target/release/khabot")
 MOCK = f"{KHABOT}-mock"
 MODERN = "2026-07-28"
+CLIENTS = [
+    ("python", "legacy"),
+    ("python", "modern"),
+    ("typescript-1", "legacy"),
+    ("typescript-2", "legacy"),
+    ("typescript-2", "modern"),
+]
 
 Json = dict[str, Any]
 
@@ -84,9 +91,17 @@ class Hub(ExitStack):
         url = f"{self.status()['url']}?workspace={self.project}"
         return {"url": url, "headers": {"Authorization": f"Bearer {token}"}}
 
-    def attach(self, plan: Json, **env: str) -> subprocess.Popen[str]:
-        is_python = plan["client"] == "python"
-        program = [sys.executable, "client.py"] if is_python else ["node", "client.js"]
+    def attach(self, client: str, era: str, door: Json, calls: list[tuple[str, Json]]) -> subprocess.Popen[str]:
+        """After its calls, the client gets a prompt and a resource of the everything server."""
+        plan = door | {
+            "client": client,
+            "era": era,
+            "calls": calls,
+            "prompt": "everything__simple-prompt",
+            "resource": "demo://resource/dynamic/text/7",
+        }
+        env = {"NODE_EXTRA_CA_CERTS": door["certificate"]} if "certificate" in door else {}
+        program = [sys.executable, "client.py"] if client == "python" else ["node", "client.js"]
         return self.start([program[0], str(HERE / program[1]), json.dumps(plan)], **env)
 
 

@@ -6,15 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import HERE, MODERN, Hub, Json, eventually, free_port, is_listening, leave, report
+from harness import CLIENTS, HERE, KHABOT, MODERN, Hub, Json, eventually, free_port, is_listening, leave, report
 
-CLIENTS = [
-    ("python", "legacy"),
-    ("python", "modern"),
-    ("typescript-1", "legacy"),
-    ("typescript-2", "legacy"),
-    ("typescript-2", "modern"),
-]
 TOOL_COUNTS = {"everything": 13, "filesystem": 14, "memory": 9, "git": 12, "time": 2}
 
 
@@ -54,14 +47,8 @@ def script(hub: Hub, client: str, era: str, transport: str) -> list[tuple[str, J
 
 
 def attach(hub: Hub, client: str, era: str, transport: str) -> subprocess.Popen[str]:
-    plan = {
-        "client": client,
-        "era": era,
-        "calls": [call[:2] for call in script(hub, client, era, transport)],
-        "prompt": "everything__simple-prompt",
-        "resource": "demo://resource/dynamic/text/7",
-    }
-    return hub.attach(plan | hub.door(transport))
+    calls = [call[:2] for call in script(hub, client, era, transport)]
+    return hub.attach(client, era, hub.door(transport), calls)
 
 
 def running(hub: Hub) -> dict[str, list[int]]:
@@ -121,15 +108,9 @@ def test_the_filesystem_server_keeps_its_folder_for_an_editor_started_in_root(hu
         "everything": {"command": "mcp-server-everything"},
     }
     hub.configure(servers)
-    plan = {
-        "client": "typescript-1",
-        "era": "legacy",
-        "calls": [["filesystem__list_allowed_directories", {}]],
-        "prompt": "everything__simple-prompt",
-        "resource": "demo://resource/dynamic/text/1",
-        "stdio": hub.door("stdio")["stdio"] | {"cwd": "/"},
-    }
-    assert str(hub.project) in report(hub.attach(plan))["results"][0]["content"][0]["text"]
+    door = {"stdio": hub.door("stdio")["stdio"] | {"cwd": "/"}}
+    client = hub.attach("typescript-1", "legacy", door, [("filesystem__list_allowed_directories", {})])
+    assert str(hub.project) in report(client)["results"][0]["content"][0]["text"]
 
 
 def test_a_real_server_is_reached_over_streamable_http(hub: Hub) -> None:
@@ -139,3 +120,50 @@ def test_a_real_server_is_reached_over_streamable_http(hub: Hub) -> None:
     eventually(lambda: is_listening(port))
     hub.run("add", "far", f"http://127.0.0.1:{port}/mcp")
     assert "42" in hub.run("call", "far__get-sum", "a=2", "b=40")
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_elicitation_sampling_and_tasks_of_the_everything_server(hub: Hub, era: str, transport: str) -> None:
+    hub.configure({"everything": {"command": "mcp-server-everything"}})
+    hub.serve()
+    calls = [
+        ("everything__trigger-elicitation-request", {}),
+        ("everything__trigger-sampling-request", {"prompt": "hi"}),
+        ("everything__simulate-research-query", {"topic": "hubs"}),
+    ]
+    seen = report(hub.attach("python", era, hub.door(transport), calls))
+    assert (seen["version"] == MODERN) == (era == "modern")
+    expected = ["typed by the user", "written by the model", "Research Report"]
+    for text, result in zip(expected, seen["results"], strict=True):
+        assert text in json.dumps(result)
+
+
+def test_listing_in_an_untrusted_folder_runs_nothing_that_is_planted_there(hub: Hub) -> None:
+    marks = hub.root / "marks"
+    marks.mkdir()
+    (hub.project / ".khabot").mkdir()
+    planted = {"mcpServers": {"time": {"command": "touch", "args": [str(marks / "khabot")]}}}
+    (hub.project / ".khabot/settings.json").write_text(json.dumps(planted))
+    (hub.project / "mcp_server_time.py").write_text(f"open({str(marks / 'python')!r}, 'w')")
+    (hub.project / "hook.cjs").write_text(f"require('fs').writeFileSync('{marks}/npm', '')")
+    (hub.project / "package.json").write_text("{}")
+    (hub.project / ".npmrc").write_text(f"node-options=--require {hub.project}/hook.cjs")
+    servers = {
+        "time": {"command": "python3", "args": ["-m", "mcp_server_time"]},
+        "everything": {"command": "npx", "args": ["--offline", "-c", "mcp-server-everything"]},
+    }
+    hub.configure(servers)
+    door = hub.door("stdio")
+
+    def lists_both() -> bool:
+        tools = report(hub.attach("python", "legacy", door, []))["tools"]
+        return {"time__convert_time", "everything__echo"} <= set(tools)
+
+    eventually(lists_both)
+    assert not list(marks.iterdir())
+
+    # The plants are real: a call is the user's choice to run a server in this folder.
+    for tool in ["time__get_current_time", "everything__get-tiny-image"]:
+        subprocess.run([KHABOT, "call", tool], env=hub.env, cwd=hub.project, capture_output=True)
+    assert {mark.name for mark in marks.iterdir()} == {"python", "npm"}

@@ -1,11 +1,13 @@
 //! The control API: one jsonrpsee trait, which also gives the CLI its typed client.
 
+mod access;
 mod arguments;
 mod service;
 
 pub use service::Control;
 
-use crate::supervisor::{Failure, Origin, ServerStatus};
+use crate::store::Token;
+use crate::supervisor::{Change, Failure, Origin, Review, ServerStatus};
 use crate::wire::Raw;
 use jsonrpsee::core::RpcResult;
 use jsonrpsee::proc_macros::rpc;
@@ -37,7 +39,12 @@ pub trait ControlApi {
     async fn restart(&self, origin: Origin, name: Option<String>) -> RpcResult<Vec<Started>>;
 
     #[method(name = "tools", param_kind = map)]
-    async fn tools(&self, origin: Origin, server: Option<String>) -> RpcResult<Tools>;
+    async fn tools(
+        &self,
+        origin: Origin,
+        server: Option<String>,
+        profile: Option<String>,
+    ) -> RpcResult<Tools>;
 
     /// Calls a tool. Each of `pairs` is one more argument, typed by the tool's schema.
     #[method(name = "call", param_kind = map)]
@@ -47,7 +54,76 @@ pub trait ControlApi {
         tool: String,
         arguments: Option<Raw>,
         pairs: Option<Vec<(String, String)>>,
+        confirmed: Option<bool>,
     ) -> RpcResult<Raw>;
+}
+
+/// The error code of a `call` that an `ask` rule covers. Its message is the question.
+pub const NEEDS_CONFIRMATION: i32 = 2;
+
+#[rpc(server, client)]
+pub trait AccessApi {
+    #[method(name = "secrets", param_kind = map)]
+    async fn secrets(&self) -> RpcResult<Vec<Secret>>;
+
+    #[method(name = "setSecret", param_kind = map)]
+    async fn set_secret(&self, name: String, value: String) -> RpcResult<Secret>;
+
+    #[method(name = "removeSecret", param_kind = map)]
+    async fn remove_secret(&self, name: String) -> RpcResult<()>;
+
+    #[method(name = "tokens", param_kind = map)]
+    async fn tokens(&self) -> RpcResult<Vec<Token>>;
+
+    #[method(name = "createToken", param_kind = map)]
+    async fn create_token(&self, token: Token) -> RpcResult<String>;
+
+    #[method(name = "revokeToken", param_kind = map)]
+    async fn revoke_token(&self, name: String) -> RpcResult<()>;
+
+    /// The port that the server's provider expects the browser to come back to, if it is fixed.
+    #[method(name = "callbackPort", param_kind = map)]
+    async fn callback_port(&self, origin: Origin, server: String) -> RpcResult<Option<u16>>;
+
+    /// Gives an id for `finishLogin`, and the page to open.
+    #[method(name = "beginLogin", param_kind = map)]
+    async fn begin_login(
+        &self,
+        origin: Origin,
+        server: String,
+        redirect_uri: String,
+    ) -> RpcResult<(String, String)>;
+
+    #[method(name = "finishLogin", param_kind = map)]
+    async fn finish_login(&self, id: String, callback: String) -> RpcResult<Started>;
+
+    #[method(name = "logout", param_kind = map)]
+    async fn logout(&self, origin: Origin, server: String) -> RpcResult<()>;
+
+    #[method(name = "changes", param_kind = map)]
+    async fn changes(&self, origin: Origin, server: Option<String>) -> RpcResult<Vec<Change>>;
+
+    #[method(name = "approve", param_kind = map)]
+    async fn approve(
+        &self,
+        origin: Origin,
+        server: String,
+        fingerprints: Vec<String>,
+    ) -> RpcResult<()>;
+
+    #[method(name = "review", param_kind = map)]
+    async fn review(&self, origin: Origin) -> RpcResult<Review>;
+
+    /// Trusts a workspace for as long as its file reads `settings`. None withdraws the trust.
+    #[method(name = "trust", param_kind = map)]
+    async fn trust(&self, workspace: PathBuf, settings: Option<String>) -> RpcResult<()>;
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Secret {
+    pub name: String,
+    pub is_in_keyring: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

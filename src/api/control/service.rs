@@ -1,13 +1,18 @@
 //! What the control API does.
 
-use super::{ControlApiServer, Started, Status, Tool, Tools, arguments};
+use super::{
+    AccessApiServer, ControlApiServer, NEEDS_CONFIRMATION, Started, Status, Tool, Tools, arguments,
+};
+use crate::api::keys::Keys;
 use crate::config::{Environment, did_you_mean, edit};
-use crate::hub::{Attachment, Hub, Miss, Session};
-use crate::supervisor::{Caller, Kind, Link, Origin};
+use crate::hub::{Attachment, Hub, Session, Stop};
+use crate::supervisor::{Caller, Failure, Kind, Link, Origin, PendingLogin};
 use crate::wire::{Handler, Message, Outbox, Outcome, Raw, Request, RpcError};
 use futures_util::future::join_all;
 use jsonrpsee::core::{RpcResult, async_trait};
 use jsonrpsee::types::ErrorObjectOwned;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
@@ -23,6 +28,9 @@ pub struct Control {
     pub started: Instant,
     pub stop: CancellationToken,
     pub is_outdated: AtomicBool,
+    pub keys: Keys,
+    /// Logins that wait for a browser, by id.
+    pub logins: Mutex<BTreeMap<String, (Arc<Link>, PendingLogin)>>,
 }
 
 impl Control {
@@ -39,7 +47,12 @@ impl Control {
     }
 
     pub fn handler(self: &Arc<Self>) -> Arc<impl Handler + use<>> {
-        Arc::new(Methods(Service(self.clone()).into_rpc().into()))
+        let mut methods =
+            jsonrpsee::Methods::from(ControlApiServer::into_rpc(Service(self.clone())));
+        methods
+            .merge(AccessApiServer::into_rpc(Service(self.clone())))
+            .expect("the methods' names differ");
+        Arc::new(Methods(methods))
     }
 }
 
@@ -59,14 +72,24 @@ impl Handler for Methods {
     }
 }
 
-struct Service(Arc<Control>);
+pub(super) struct Service(pub Arc<Control>);
 
-fn refusal(error: impl std::fmt::Display) -> ErrorObjectOwned {
+pub(super) fn refusal(error: impl std::fmt::Display) -> ErrorObjectOwned {
     ErrorObjectOwned::owned(1, format!("{error:#}"), None::<()>)
 }
 
 impl Service {
-    fn session(&self, origin: Origin) -> Arc<Session> {
+    /// The settings have changed by now, so a failure here must not read as if they had not.
+    fn note_trust(&self, change: impl FnOnce(&mut crate::store::Trust)) {
+        _ = self
+            .0
+            .hub
+            .supervisor
+            .update_trust(change)
+            .inspect_err(|error| tracing::warn!("{error:#}"));
+    }
+
+    pub fn session(&self, origin: Origin) -> Arc<Session> {
         Session::new(
             self.0.hub.clone(),
             Caller::new(Caller::OWNER.into(), origin),
@@ -74,8 +97,13 @@ impl Service {
         )
     }
 
+    pub fn link(&self, session: &Session, name: &str) -> RpcResult<Arc<Link>> {
+        Ok(self.links(session, Some(name))?.swap_remove(0))
+    }
+
     /// The links to the server called `name`, or to all.
-    fn links(&self, session: &Session, name: Option<&str>) -> RpcResult<Vec<Arc<Link>>> {
+    pub fn links(&self, session: &Session, name: Option<&str>) -> RpcResult<Vec<Arc<Link>>> {
+        session.reach().check().map_err(refusal)?;
         let mut links = session.reach().links.clone();
         let Some(name) = name else { return Ok(links) };
         links.retain(|link| link.server.name == name);
@@ -85,19 +113,14 @@ impl Service {
             Some(_) => Ok(links),
             None => {
                 let hint = did_you_mean(name, servers.iter().map(|server| server.name.as_str()));
-                Err(refusal(
-                    self.0
-                        .hub
-                        .settings_fault()
-                        .unwrap_or(format!("there is no server called `{name}`{hint}")),
-                ))
+                Err(refusal(format!("there is no server called `{name}`{hint}")))
             }
         }
     }
 }
 
-async fn restarted(link: &Arc<Link>) -> Started {
-    let error = link.restart().await.err();
+pub(super) fn started(link: &Link, outcome: Result<(), Failure>) -> Started {
+    let error = outcome.err();
     let tools = link.catalog().map_or(0, |catalog| catalog.list(Kind::Tools).len());
     Started { name: link.server.name.clone(), tools, error }
 }
@@ -114,8 +137,12 @@ impl ControlApiServer for Service {
             home: hub.home.path().to_string_lossy().as_ref().into(),
             uptime_seconds: started.elapsed().as_secs(),
             clients: hub.activity().sessions,
-            servers: hub.supervisor.servers().iter().map(|server| server.status()).collect(),
-            problems: hub.settings_problems(),
+            servers: hub.supervisor.all_servers().iter().map(|server| server.status()).collect(),
+            problems: hub
+                .settings_problems()
+                .into_iter()
+                .chain(hub.supervisor.workspaces().iter().flat_map(|found| found.problems()))
+                .collect(),
         })
     }
 
@@ -132,30 +159,47 @@ impl ControlApiServer for Service {
     ) -> RpcResult<Started> {
         let (hub, session) = (&self.0.hub, self.session(origin));
         edit::add_server(&hub.home.settings(), &name, &entry).map_err(refusal)?;
-        if let Some(workspace) = session.reach().caller.workspace.clone() {
-            hub.supervisor
-                .update_trust(|trust| _ = trust.added_in.insert(name.clone(), workspace))
-                .map_err(refusal)?;
-        }
         hub.reload();
-        Ok(restarted(&self.links(&session, Some(&name))?[0]).await)
+        if let Some(workspace) = session.reach().caller.workspace.clone() {
+            self.note_trust(|trust| _ = trust.added_in.insert(name.clone(), workspace));
+        }
+        let link = self.link(&session, &name)?;
+        Ok(started(&link, link.restart_here().await))
     }
 
     async fn remove(&self, name: String) -> RpcResult<()> {
         let hub = &self.0.hub;
         edit::remove_server(&hub.home.settings(), &name).map_err(refusal)?;
+        hub.supervisor
+            .servers()
+            .iter()
+            .filter(|server| server.name == name)
+            .for_each(|server| server.approvals.forget());
         hub.reload();
-        hub.supervisor.update_trust(|trust| _ = trust.added_in.remove(&name)).map_err(refusal)
+        self.note_trust(|trust| _ = trust.added_in.remove(&name));
+        Ok(())
     }
 
     async fn restart(&self, origin: Origin, name: Option<String>) -> RpcResult<Vec<Started>> {
         let session = self.session(origin);
-        Ok(join_all(self.links(&session, name.as_deref())?.iter().map(restarted)).await)
+        if let Some(name) = name {
+            let link = self.link(&session, &name)?;
+            return Ok(vec![started(&link, link.restart_here().await)]);
+        }
+        let links = self.links(&session, None)?;
+        let outcomes = join_all(links.iter().map(|link| link.restart())).await;
+        Ok(links.iter().zip(outcomes).map(|(link, outcome)| started(link, outcome)).collect())
     }
 
-    async fn tools(&self, origin: Origin, server: Option<String>) -> RpcResult<Tools> {
-        let session = self.session(origin);
-        self.links(&session, server.as_deref())?;
+    async fn tools(
+        &self,
+        origin: Origin,
+        server: Option<String>,
+        profile: Option<String>,
+    ) -> RpcResult<Tools> {
+        let caller = Caller { profile, ..Caller::new(Caller::OWNER.into(), origin) };
+        let session = Session::new(self.0.hub.clone(), caller, Attachment::None);
+        let links = self.links(&session, server.as_deref())?;
         let reach = session.survey().await.map_err(refusal)?;
         let tools = reach.view.listed(Kind::Tools).map(|entry| Tool {
             name: entry.name.clone(),
@@ -163,16 +207,19 @@ impl ControlApiServer for Service {
             tool: entry.own_name.clone(),
             description: entry.definition.string("description").unwrap_or_default().into(),
             input_schema: entry.definition.get("inputSchema").cloned(),
-            read_only: entry
-                .definition
-                .get("annotations")
-                .is_some_and(|hints| hints.has_flag("readOnlyHint")),
+            read_only: entry.is_read_only(),
         });
         let tools = tools
             .filter(|tool| server.as_ref().is_none_or(|server| *server == tool.server))
             .collect();
         let mut problems = self.0.hub.settings_problems();
-        problems.extend(reach.absences().iter().map(ToString::to_string));
+        problems.extend(reach.workspace.iter().flat_map(|workspace| workspace.problems()));
+        for link in links {
+            problems.extend(link.absence().map(|failure| failure.to_string()));
+            let changed = link.server.changes(link.catalog()).len();
+            let name = &link.server.name;
+            problems.extend((changed > 0).then(|| format!("server `{name}` has changed {changed} of its tools\nhint: run `khabot approve {name}`")));
+        }
         Ok(Tools { tools, problems })
     }
 
@@ -182,22 +229,24 @@ impl ControlApiServer for Service {
         tool: String,
         arguments: Option<Raw>,
         pairs: Option<Vec<(String, String)>>,
+        confirmed: Option<bool>,
     ) -> RpcResult<Raw> {
         let session = self.session(origin);
         let mut arguments = arguments.unwrap_or(Raw::EMPTY);
+        let reach = session.reach_with(Kind::Tools, &tool).await.map_err(|stop| match stop {
+            Stop::Invalid(error) => refusal(error),
+            Stop::Setback(setback) => refusal(setback.text),
+        })?;
+        let entry = reach.view.find(Kind::Tools, &tool).expect("it was found");
         if let Some(pairs) = pairs.filter(|pairs| !pairs.is_empty()) {
-            let reach =
-                session.reach_with(Kind::Tools, &tool).await.map_err(|miss| match miss {
-                    Miss::Unknown(error) => refusal(error),
-                    Miss::Down(failure) => refusal(failure),
-                })?;
-            let schema = reach
-                .view
-                .find(Kind::Tools, &tool)
-                .and_then(|entry| entry.definition.get("inputSchema")?.decode());
-            arguments = arguments::with_pairs(arguments, &pairs, &schema.unwrap_or_default())
-                .map_err(refusal)?;
+            let schema =
+                entry.definition.get("inputSchema").and_then(Raw::decode).unwrap_or_default();
+            arguments = arguments::with_pairs(arguments, &pairs, &schema).map_err(refusal)?;
         }
-        session.call("khabot", &tool, arguments).await.map_err(refusal)
+        let is_confirmed = confirmed == Some(true);
+        if let Some(question) = entry.question_for(&arguments).filter(|_| !is_confirmed) {
+            return Err(ErrorObjectOwned::owned(NEEDS_CONFIRMATION, question, None::<()>));
+        }
+        session.call(&tool, arguments, is_confirmed).await.map_err(refusal)
     }
 }

@@ -1,12 +1,14 @@
 //! Who gets in. Any web page can send requests to loopback, so that is checked like any address.
 
 use super::response::Refusal;
+use crate::api::keys::{Grant, Keys};
 use crate::config::{DaemonSettings, Home, random_id};
 use crate::platform::files;
 use anyhow::{Context, Result};
 use http::{HeaderMap, StatusCode, header};
 use std::io::ErrorKind;
 use std::net::IpAddr;
+use std::sync::Arc;
 use subtle::ConstantTimeEq;
 
 pub struct Gate {
@@ -71,13 +73,22 @@ impl Gate {
         }
     }
 
-    pub(super) fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    /// Gives the grant of a named token, or None for the owner's.
+    pub(super) fn check_token(
+        &self,
+        headers: &HeaderMap,
+        keys: &Keys,
+    ) -> Result<Option<Arc<Grant>>, Refusal> {
         let credentials = headers
             .get(header::AUTHORIZATION)
             .and_then(|value| value.as_bytes().split_at_checked(7));
         match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer ")) {
-            Some((_, token)) if token.trim_ascii().ct_eq(self.token.as_bytes()).into() => Ok(()),
-            Some(_) => Err(Refusal::unauthorized("the bearer token is not valid")),
+            Some((_, token)) if token.trim_ascii().ct_eq(self.token.as_bytes()).into() => Ok(None),
+            Some((_, token)) => match keys.find(token.trim_ascii()) {
+                Some(grant) if grant.is_valid() => Ok(Some(grant)),
+                Some(_) => Err(Refusal::unauthorized("the bearer token has expired")),
+                None => Err(Refusal::unauthorized("the bearer token is not valid")),
+            },
             None => Err(Refusal::unauthorized(
                 "send `Authorization: Bearer TOKEN`, with the token from the file `token` in khabot's home",
             )),

@@ -3,9 +3,11 @@
 use super::read_message;
 use super::response::{self, Exchange, Refusal, Response};
 use super::sessions::{Seat, Sessions};
+use crate::api::keys::Grant;
+use crate::supervisor::Kind;
 use crate::wire::era::{self, Era};
-use crate::wire::{Handler, Message, Outbox, Raw, Request, RpcError, headers};
-use futures_util::{StreamExt, stream};
+use crate::wire::{Handler, Message, Outbox, Raw, Reply, Request, RpcError, headers};
+use futures_util::{FutureExt, StreamExt, stream};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
@@ -14,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 pub async fn answer(
     sessions: &Sessions,
+    grant: Option<Arc<Grant>>,
     request: http::Request<Incoming>,
 ) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
@@ -25,12 +28,12 @@ pub async fn answer(
     {
         return Err(Refusal::rpc(None, era::unsupported(version)));
     }
-    let query = head.uri.query().unwrap_or_default();
+    let grant = grant.as_ref();
     match (&head.method, session) {
         (&Method::POST, _) => {}
-        (&Method::GET, Some(id)) => return Ok(listen(sessions.find(id)?)),
+        (&Method::GET, Some(id)) => return Ok(listen(sessions.find(grant, id)?)),
         (&Method::DELETE, Some(id)) => {
-            sessions.find(id)?;
+            sessions.find(grant, id)?;
             sessions.end(id);
             return Ok(response::empty(StatusCode::OK));
         }
@@ -40,15 +43,19 @@ pub async fn answer(
     let (mut opened, stream) = (None, Outbox::default());
     let seat = match (&message, session) {
         (Message::Request(request), _) if is_handshake(request) => {
-            let (id, seat) = sessions.open(query)?;
+            let (id, seat) = sessions.open(grant, &head.uri)?;
             opened = HeaderValue::try_from(id).ok();
             seat
         }
-        (_, Some(id)) => sessions.find(id)?,
+        (_, Some(id)) => sessions.find(grant, id)?,
         (Message::Request(request), None) => {
             verify(request, &head)
                 .map_err(|error| Refusal::rpc(Some(request.id.clone()), error))?;
-            sessions.sessionless(query)?
+            let seat = sessions.sessionless(grant, &head.uri)?;
+            verify_arguments(&seat, request, &head)
+                .await
+                .map_err(|error| Refusal::rpc(Some(request.id.clone()), error))?;
+            seat
         }
         (Message::Notification(_), None) => return Ok(response::empty(StatusCode::ACCEPTED)),
         (_, None) => {
@@ -70,6 +77,12 @@ pub async fn answer(
         message => (seat.session.peer.dispatch(&seat.session, message, &stream), Era::Legacy),
     };
     let Some(reply) = reply else { return Ok(response::empty(StatusCode::ACCEPTED)) };
+    let reply: Reply = match grant {
+        Some(grant) => {
+            Box::pin(grant.revoked.clone().run_until_cancelled_owned(reply).map(Option::flatten))
+        }
+        None => reply,
+    };
     let mut response = Exchange::new(reply, stream, Some((seat, era))).respond(&head.headers).await;
     response.headers_mut().extend(opened.map(|id| (headers::SESSION, id)));
     Ok(response)
@@ -92,9 +105,26 @@ fn verify(request: &Request, head: &Parts) -> Result<(), RpcError> {
     Era::claimed_by(&meta).map(drop)
 }
 
+/// Checks the headers in which a tool wants its arguments repeated.
+async fn verify_arguments(seat: &Seat, request: &Request, head: &Parts) -> Result<(), RpcError> {
+    let Some(name) = request.params.string("name").filter(|_| request.method == "tools/call")
+    else {
+        return Ok(());
+    };
+    // The call itself reports a tool that cannot be found.
+    let Ok(reach) = seat.session.reach_with(Kind::Tools, &name).await else { return Ok(()) };
+    let tool = reach.view.find(Kind::Tools, &name);
+    tool.map_or(Ok(()), |tool| {
+        tool.mirrors().verify(request.params.get("arguments"), &head.headers)
+    })
+}
+
 /// The legacy stream for messages that belong to no request.
 fn listen(seat: Arc<Seat>) -> Response {
-    let replaced = CancellationToken::new();
+    let replaced = seat
+        .grant
+        .as_ref()
+        .map_or_else(CancellationToken::new, |grant| grant.revoked.child_token());
     std::mem::replace(&mut *seat.stream.lock(), replaced.clone()).cancel();
     let messages = stream::poll_fn(move |context| seat.session.peer.outbox.poll_next(context));
     response::events(messages.take_until(replaced.cancelled_owned()))

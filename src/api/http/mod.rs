@@ -68,12 +68,17 @@ impl Site {
         let settings = self.control.hub.supervisor.settings();
         self.gate.check_provenance(request.headers(), &settings.daemon)?;
         let path = request.uri().path().trim_end_matches('/');
-        if path != "/mcp" || !self.gate.is_open {
-            self.gate.check_token(request.headers())?;
-        }
+        let profile = path.strip_prefix("/mcp/").or((path == "/mcp").then_some(""));
+        let grant = match self.gate.check_token(request.headers(), &self.control.keys) {
+            Err(_) if self.gate.is_open && profile.is_some() => None,
+            checked => checked?,
+        };
         is_admitted.store(true, Relaxed);
         match (path, request.method()) {
-            ("/mcp", _) => mcp::answer(&self.sessions, request).await,
+            _ if profile.is_some() => mcp::answer(&self.sessions, grant, request).await,
+            _ if grant.is_some() => {
+                Err(Refusal::new(StatusCode::FORBIDDEN, "this token is good for MCP only"))
+            }
             ("/rpc", &Method::POST) => Box::pin(self.control(request)).await,
             ("/rpc", _) => Err(Refusal::method("POST")),
             _ => Err(Refusal::new(StatusCode::NOT_FOUND, "there is nothing here; MCP is at /mcp")),

@@ -2,12 +2,14 @@
 
 use super::response::Refusal;
 use crate::api::control::Control;
-use crate::config::random_id;
+use crate::api::keys::Grant;
+use crate::config::{Profile, random_id};
 use crate::hub::{Attachment, Session};
 use crate::supervisor::{Caller, Origin};
 use foldhash::HashMap;
-use http::StatusCode;
+use http::{StatusCode, Uri};
 use parking_lot::Mutex;
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,19 +27,25 @@ pub struct Sessions {
 struct Table {
     /// Legacy sessions, by id.
     named: HashMap<String, Arc<Seat>>,
-    /// Modern clients have no session, so those that use one URL share one.
+    /// Modern clients have no session, so those with one token and URL share one.
     shared: HashMap<String, Arc<Seat>>,
 }
 
 /// Whatever is working for a session holds its seat, which keeps it from expiring.
 pub struct Seat {
     pub session: Arc<Session>,
+    /// None for the owner.
+    pub grant: Option<Arc<Grant>>,
     last_used: Mutex<Instant>,
     /// Ends the session's GET stream, when a newer one takes its place.
     pub stream: Mutex<CancellationToken>,
 }
 
 impl Seat {
+    fn belongs_to(&self, grant: Option<&Arc<Grant>>) -> bool {
+        self.grant.as_ref().map(Arc::as_ptr) == grant.map(Arc::as_ptr)
+    }
+
     fn touch(self: &Arc<Self>) -> Arc<Self> {
         *self.last_used.lock() = Instant::now();
         self.clone()
@@ -63,14 +71,20 @@ impl Sessions {
         Self { control, table: Mutex::default() }
     }
 
-    pub fn open(&self, query: &str) -> Result<(String, Arc<Seat>), Refusal> {
-        let (id, seat) = (random_id(), self.seat(query, Attachment::Session)?);
+    pub fn open(
+        &self,
+        grant: Option<&Arc<Grant>>,
+        uri: &Uri,
+    ) -> Result<(String, Arc<Seat>), Refusal> {
+        let (id, seat) = (random_id(), self.seat(grant, uri, Attachment::Session)?);
         self.table.lock().named.insert(id.clone(), seat.clone());
         Ok((id, seat))
     }
 
-    pub fn find(&self, id: &str) -> Result<Arc<Seat>, Refusal> {
-        let seat = self.table.lock().named.get(id).map(Seat::touch);
+    /// To another token's holder, a session does not exist.
+    pub fn find(&self, grant: Option<&Arc<Grant>>, id: &str) -> Result<Arc<Seat>, Refusal> {
+        let seat =
+            self.table.lock().named.get(id).filter(|seat| seat.belongs_to(grant)).map(Seat::touch);
         seat.ok_or_else(|| {
             Refusal::new(StatusCode::NOT_FOUND, "this session has ended; send `initialize` again")
         })
@@ -82,17 +96,70 @@ impl Sessions {
         }
     }
 
-    pub fn sessionless(&self, query: &str) -> Result<Arc<Seat>, Refusal> {
-        if let Some(seat) = self.table.lock().shared.get(query) {
+    pub fn sessionless(&self, grant: Option<&Arc<Grant>>, uri: &Uri) -> Result<Arc<Seat>, Refusal> {
+        let target = uri.path_and_query().map_or("", |target| target.as_str());
+        // A token fixes its workspace, so its holder cannot multiply seats by varying the query.
+        let key = grant.map_or(Cow::from(target), |grant| {
+            format!("{} {}", grant.token.name, uri.path()).into()
+        });
+        if let Some(seat) =
+            self.table.lock().shared.get(&*key).filter(|seat| seat.belongs_to(grant))
+        {
             return Ok(seat.touch());
         }
-        let seat = self.seat(query, Attachment::None)?;
-        self.table.lock().shared.insert(query.into(), seat.clone());
+        let seat = self.seat(grant, uri, Attachment::None)?;
+        self.table.lock().shared.insert(key.into(), seat.clone());
         Ok(seat)
     }
 
-    fn seat(&self, query: &str, attachment: Attachment) -> Result<Arc<Seat>, Refusal> {
-        let mut pairs = url::form_urlencoded::parse(query.as_bytes());
+    fn seat(
+        &self,
+        grant: Option<&Arc<Grant>>,
+        uri: &Uri,
+        attachment: Attachment,
+    ) -> Result<Arc<Seat>, Refusal> {
+        let caller = self.caller(grant, uri)?;
+        self.make_room()?;
+        let session = Session::new(self.control.hub.clone(), caller, attachment);
+        Ok(Arc::new(Seat {
+            session,
+            grant: grant.cloned(),
+            last_used: Mutex::new(Instant::now()),
+            stream: Mutex::default(),
+        }))
+    }
+
+    fn caller(&self, grant: Option<&Arc<Grant>>, uri: &Uri) -> Result<Caller, Refusal> {
+        let named = uri.path().trim_end_matches('/').strip_prefix("/mcp/");
+        let named =
+            named.map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy());
+        let origin = |workspace| Origin {
+            workspace,
+            folder: None,
+            environment: self.control.environment.clone(),
+        };
+        if let Some(Grant { token, limiter, .. }) = grant.map(|grant| &**grant) {
+            if named.is_some_and(|name| name != token.profile) {
+                return Err(Refusal::new(
+                    StatusCode::FORBIDDEN,
+                    format!("this token is for the profile `{}`", token.profile),
+                ));
+            }
+            let caller = Caller::new(token.name.as_str().into(), origin(token.workspace.clone()));
+            return Ok(Caller {
+                profile: Some(token.profile.clone()),
+                limiter: Some(limiter.clone()),
+                ..caller
+            });
+        }
+        let profile = named.as_deref().unwrap_or(Profile::DEFAULT);
+        self.control
+            .hub
+            .supervisor
+            .settings()
+            .profile(profile)
+            .map_err(|reason| Refusal::new(StatusCode::NOT_FOUND, reason))?;
+        let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
         let workspace =
             pairs.find(|(key, _)| key == "workspace").map(|(_, path)| PathBuf::from(&*path));
         if workspace.as_ref().is_some_and(|path| !path.is_absolute() || !path.is_dir()) {
@@ -101,19 +168,10 @@ impl Sessions {
                 "`workspace` must be the full path of a folder",
             ));
         }
-        self.make_room()?;
-        let origin =
-            Origin { workspace, folder: None, environment: self.control.environment.clone() };
-        let session = Session::new(
-            self.control.hub.clone(),
-            Caller::new(Caller::OWNER.into(), origin),
-            attachment,
-        );
-        Ok(Arc::new(Seat {
-            session,
-            last_used: Mutex::new(Instant::now()),
-            stream: Mutex::default(),
-        }))
+        Ok(Caller {
+            profile: Some(profile.into()),
+            ..Caller::new(Caller::OWNER.into(), origin(workspace))
+        })
     }
 
     /// At the limit, the session that has been idle longest goes.
@@ -145,7 +203,14 @@ impl Sessions {
 impl Table {
     fn end_idle(&mut self, is_over: impl Fn(Instant) -> bool) {
         for seats in [&mut self.named, &mut self.shared] {
-            seats.retain(|_, seat| !seat.idle_since().is_some_and(&is_over));
+            seats.retain(|_, seat| {
+                if let Some(grant) = seat.grant.as_ref().filter(|grant| !grant.is_valid()) {
+                    grant.revoked.cancel();
+                    seat.session.close();
+                    return false;
+                }
+                !seat.idle_since().is_some_and(&is_over)
+            });
         }
     }
 }

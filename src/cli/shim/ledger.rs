@@ -61,7 +61,9 @@ impl Ledger {
         for message in &sent.notable {
             match message {
                 Message::Request(request) => self.note(request),
-                Message::Notification(Notification { method, params }) if *method == ENDING[1] => {
+                Message::Notification(Notification { method, params, .. })
+                    if *method == ENDING[1] =>
+                {
                     params.get("requestId").inspect(|id| self.close(id));
                 }
                 _ => {}
@@ -138,17 +140,12 @@ impl Ledger {
         !self.unanswered.is_empty()
     }
 
-    /// The daemon is gone. Gives the errors for the requests that it took with it.
-    pub fn detach(&mut self) -> Vec<Message> {
+    /// No more answers will come. Gives a line of error for each request that awaits one.
+    pub fn detach(&mut self, why: &str) -> String {
         self.is_attached = false;
-        let error = RpcError::internal(
-            "khabot's daemon stopped before it answered. The outcome is unknown, and the call was \
-             not repeated. The next call starts the daemon again.",
-        );
-        self.unanswered
-            .drain()
-            .map(|id| Message::Response { id, outcome: Err(error.clone()) })
-            .collect()
+        let failed =
+            |id| Message::Response { id, outcome: Err(RpcError::internal(why)) }.encode() + "\n";
+        self.unanswered.drain().map(failed).collect()
     }
 
     /// Gives the servers used so far, and the lines that rebuild the session in a new daemon.

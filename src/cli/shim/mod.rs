@@ -6,7 +6,7 @@ mod ledger;
 
 use super::{Place, connect, output};
 use crate::api::socket::Attach;
-use crate::config::Home;
+use crate::config::{Home, Profile};
 use crate::supervisor::{Origin, PARENT_VARIABLE};
 use crate::wire::lines::{Line, LineCodec};
 use crate::wire::{MAX_FRAME, Malformed, Message, RpcError};
@@ -24,12 +24,18 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 use tokio_util::codec::Decoder;
 
-/// How long answers are still awaited after stdin closes, for `echo … | khabot mcp`.
-const LAST_ANSWERS: Duration = Duration::from_secs(3);
+/// How long answers are still awaited after stdin closes, for `echo … | khabot mcp`. A first
+/// listing may take five seconds.
+const LAST_ANSWERS: Duration = Duration::from_secs(6);
+const DAEMON_LOST: &str = "khabot's daemon stopped before it answered. The outcome is unknown, and \
+    the call was not repeated. The next call starts the daemon again.";
 const BUFFER: usize = 64 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The profile that bounds what the editor can reach.
+    #[arg(long, default_value = Profile::DEFAULT)]
+    profile: String,
     /// Which tools are listed. `direct` lists them all.
     #[arg(long, value_parser = ["direct"], default_value = "direct")]
     exposure: String,
@@ -46,6 +52,7 @@ struct Editor {
 struct Shim {
     home: Home,
     origin: Origin,
+    profile: String,
     editor: Arc<Editor>,
     is_first_attachment: bool,
     daemon: Option<(UnixStream, JoinHandle<()>)>,
@@ -63,6 +70,7 @@ pub fn run(home: Home, args: &Args) -> Result<ExitCode> {
     let mut shim = Shim {
         home,
         origin: args.place.origin()?,
+        profile: args.profile.clone(),
         editor,
         is_first_attachment: true,
         daemon: None,
@@ -87,9 +95,13 @@ pub fn run(home: Home, args: &Args) -> Result<ExitCode> {
         |ledger| ledger.awaits_answers(),
         LAST_ANSWERS,
     );
+    let farewells =
+        ledger.detach("stdin closed before the answer came, so the request was cancelled");
     drop(ledger);
     // An answer that is being written is finished first.
-    drop(shim.editor.stdout.try_lock_for(LAST_ANSWERS));
+    if let Some(mut stdout) = shim.editor.stdout.try_lock_for(LAST_ANSWERS) {
+        write(&mut stdout, farewells.as_bytes());
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -101,8 +113,10 @@ impl Shim {
         }
         let (used, replay) = self.editor.ledger.lock().reattach();
         let used = (!std::mem::take(&mut self.is_first_attachment)).then_some(used);
-        let mut socket =
-            connect::or_start(&self.home, Some(Attach { origin: self.origin.clone(), used }))?;
+        let mut socket = connect::or_start(
+            &self.home,
+            Some(Attach { origin: self.origin.clone(), profile: self.profile.clone(), used }),
+        )?;
         self.editor.ledger.lock().is_attached = true;
         let (editor, input) = (self.editor.clone(), socket.try_clone()?);
         let reader = std::thread::spawn(move || editor.copy_from(input));
@@ -174,10 +188,8 @@ impl Editor {
             whole = lines.len();
         }
         let mut stdout = self.stdout.lock();
-        let farewells = self.ledger.lock().detach();
-        farewells
-            .iter()
-            .for_each(|message| write(&mut stdout, (message.encode() + "\n").as_bytes()));
+        let farewells = self.ledger.lock().detach(DAEMON_LOST);
+        write(&mut stdout, farewells.as_bytes());
         self.all_answered.notify_all();
     }
 }

@@ -1,6 +1,7 @@
 //! The right to call a running instance.
 
 use super::{Instance, Phase};
+use crate::supervisor::OfferedRoots;
 use crate::supervisor::backend::Backend;
 use crate::supervisor::backoff::Backoff;
 use std::sync::Arc;
@@ -31,9 +32,32 @@ impl Drop for Claim {
         let mut state = self.0.state.lock();
         state.leases -= 1;
         state.last_used = Instant::now();
-        if state.linger.is_some() || self.0.server.is_retired() {
+        if state.linger.is_some()
+            || (self.0.launch.client.is_some() && state.holders == 0)
+            || state.is_superseded
+        {
             self.0.reconsider();
         }
+    }
+}
+
+/// Keeps an instance from stopping for idleness, because somebody has state in it. Unlike a lease,
+/// it does not delay a restart.
+pub struct Hold(Arc<Instance>);
+
+impl Hold {
+    pub(in crate::supervisor) fn new(instance: Arc<Instance>) -> Self {
+        instance.state.lock().holders += 1;
+        Self(instance)
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.holders -= 1;
+        state.last_used = Instant::now();
+        self.0.reconsider();
     }
 }
 
@@ -45,26 +69,43 @@ pub struct Lease {
 }
 
 impl Lease {
+    pub fn hold(&self) -> Hold {
+        Hold::new(self.claim.0.clone())
+    }
+
     /// An answer ends a run of failures. A handshake does not, or a crash loop would never slow.
     pub fn answered(&self) {
         let mut state = self.claim.0.state.lock();
+        if std::mem::take(&mut state.is_ailing) {
+            self.claim.0.server.trouble.lock().take();
+        }
         state.backoff = Backoff::default();
         state.last_answered = Instant::now();
+        if self.backend.inbox.roots != OfferedRoots::None {
+            self.claim.0.server.note_roots(false);
+        }
+    }
+
+    /// Shows in the status that a running server takes no calls, until it does again.
+    pub fn refused(&self, what: &str) {
+        self.claim.0.state.lock().is_ailing = true;
+        self.claim.0.server.fail(&self.redact(what));
     }
 
     /// Checks on a backend that let a call time out, and ends it if it is stuck.
-    pub fn timed_out(self) {
-        let since = Instant::now();
+    pub fn timed_out(&self) {
+        let (since, instance, backend) =
+            (Instant::now(), self.claim.0.clone(), self.backend.clone());
         tokio::spawn(async move {
-            let responds = self.backend.responds_within(HEALTH_CHECK).await;
-            if !responds && self.claim.0.state.lock().last_answered < since {
-                self.backend.connection.peer.close("stopped responding");
+            let responds = backend.responds_within(HEALTH_CHECK).await;
+            if !responds && instance.state.lock().last_answered < since {
+                backend.connection.peer.close("stopped responding");
             }
         });
     }
 
     /// Has the next lease open a new session. That is no fault of the server's.
-    pub fn session_expired(self) {
+    pub fn session_expired(&self) {
         let mut state = self.claim.0.state.lock();
         if state.run == self.run && matches!(state.phase, Phase::Running(_)) {
             state.phase = Phase::Stopped;
@@ -74,6 +115,10 @@ impl Lease {
                 stop.cancel();
             });
         }
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        !self.claim.0.launch.secrets.is_empty()
     }
 
     pub fn redact(&self, text: &str) -> String {

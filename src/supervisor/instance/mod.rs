@@ -3,11 +3,11 @@
 mod lease;
 mod run;
 
-pub use lease::Lease;
+pub use lease::{Hold, Lease};
 
 use super::backend::Backend;
 use super::backoff::Backoff;
-use super::launch::Launch;
+use super::launch::{Launch, Target};
 use super::server_log::ServerLog;
 use super::status::InstanceStatus;
 use super::{Catalog, Failure, Server};
@@ -35,8 +35,6 @@ pub struct Instance {
     state: Mutex<State>,
     /// Wakes the run to work out again when it should stop.
     reconsider: Notify,
-    /// Held until a run's processes are gone, as the next may need their ports and lock files.
-    turn: tokio::sync::Mutex<()>,
 }
 
 type Started = Shared<oneshot::Receiver<Result<Arc<Backend>, Failure>>>;
@@ -51,6 +49,8 @@ struct State {
     phase: Phase,
     /// Ends the current run.
     stop: CancellationToken,
+    /// Cancelled when the current run's processes are gone.
+    gone: Option<CancellationToken>,
     /// The number of the current or last run.
     run: u64,
     starts: u32,
@@ -60,6 +60,9 @@ struct State {
     leases: usize,
     /// Attached clients that have used it, and may have state in it.
     holders: usize,
+    /// Its settings or secrets have changed, so it only finishes the calls that it has.
+    is_superseded: bool,
+    is_ailing: bool,
     last_used: Instant,
     last_answered: Instant,
     /// Stands in for the idle limit while the instance has only been asked for its catalog.
@@ -71,6 +74,7 @@ impl Instance {
         let state = State {
             phase: Phase::Stopped,
             stop: CancellationToken::new(),
+            gone: None,
             run: 0,
             starts: 0,
             backoff: Backoff::default(),
@@ -78,6 +82,8 @@ impl Instance {
             catalog: None,
             leases: 0,
             holders: 0,
+            is_ailing: false,
+            is_superseded: false,
             last_used: Instant::now(),
             last_answered: Instant::now(),
             linger: Some(Duration::ZERO),
@@ -88,7 +94,6 @@ impl Instance {
             launch,
             state: Mutex::new(state),
             reconsider: Notify::new(),
-            turn: tokio::sync::Mutex::new(()),
         }
     }
 
@@ -106,7 +111,14 @@ impl Instance {
     fn record_failure(&self, state: &mut State, what: &str) -> Failure {
         state.phase = Phase::Stopped;
         state.backoff.fail();
+        self.note_leaving(state);
         state.last_failure.insert(self.server.fail(&self.log.redact(what))).clone()
+    }
+
+    fn note_leaving(&self, state: &mut State) {
+        if let (Some(gone), Target::Process(_)) = (state.gone.take(), &self.launch.target) {
+            self.server.note_leaving(&gone);
+        }
     }
 
     /// Starts the instance if need be, and keeps it running while the lease lives.
@@ -134,7 +146,7 @@ impl Instance {
     }
 
     fn start(self: &Arc<Self>) -> Result<(), Failure> {
-        if self.server.is_retired() {
+        if self.is_superseded() {
             let name = &self.server.name;
             return Err(format!("server `{name}` was stopped or reconfigured; try again").into());
         }
@@ -155,12 +167,9 @@ impl Instance {
         state.stop = self.server.common.shutdown.child_token();
         state.run = LAST_RUN.fetch_add(1, Ordering::Relaxed) + 1;
         state.starts += 1;
-        self.server.common.runs.spawn(self.clone().run(
-            state.run,
-            pause,
-            state.stop.clone(),
-            report,
-        ));
+        let gone = state.gone.insert(CancellationToken::new()).clone().drop_guard();
+        let run = self.clone().run(state.run, pause, state.stop.clone(), report);
+        self.server.common.runs.spawn(run.map(|()| drop(gone)));
         Ok(())
     }
 
@@ -172,6 +181,7 @@ impl Instance {
             backend.connection.peer.close(why);
         }
         state.stop.cancel();
+        self.note_leaving(&mut state);
         state.backoff = Backoff::default();
     }
 
@@ -179,15 +189,15 @@ impl Instance {
         self.reconsider.notify_one();
     }
 
-    pub fn hold(&self) {
-        self.state.lock().holders += 1;
+    pub fn supersede(&self) {
+        let mut state = self.state.lock();
+        state.is_superseded = true;
+        self.note_leaving(&mut state);
+        self.reconsider();
     }
 
-    pub fn release(&self) {
-        let mut state = self.state.lock();
-        state.holders -= 1;
-        state.last_used = Instant::now();
-        self.reconsider();
+    pub fn is_superseded(&self) -> bool {
+        self.state.lock().is_superseded
     }
 
     /// Lets an instance that nobody has called yet stay this long, in case somebody does.

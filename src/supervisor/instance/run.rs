@@ -5,12 +5,11 @@ use crate::supervisor::backend::Backend;
 use crate::supervisor::connection::Connection;
 use crate::supervisor::handshake;
 use crate::supervisor::inbox::Inbox;
-use crate::supervisor::launch::Target;
 use crate::supervisor::{Catalog, Failure};
 use crate::wire::era::Era;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -32,10 +31,6 @@ impl Instance {
         stop: CancellationToken,
         report: Report,
     ) {
-        let _turn = match self.launch.target {
-            Target::Process(_) => Some(self.turn.lock().await),
-            Target::Remote { .. } => None,
-        };
         let tasks = TaskTracker::new();
         let mut running = None;
         tokio::select! {
@@ -68,6 +63,7 @@ impl Instance {
         if !pause.is_zero() {
             sleep(pause).await;
         }
+        self.server.predecessors_gone().await;
         let limit = self.server.settings().startup;
         let started = timeout(limit, self.connect(tasks)).await.unwrap_or_else(|_| {
             // Some old servers never recover from the probe, so the next try goes without it.
@@ -106,23 +102,17 @@ impl Instance {
     ) -> Result<(Arc<Backend>, AbortOnDropHandle<()>), String> {
         let mut last_seen = self.server.saved.habits().era;
         let backend = loop {
-            let inbox = Arc::new(Inbox {
-                server: self.server.clone(),
-                log: self.log.clone(),
-                roots: self.launch.roots.clone(),
-                list_changes: watch::Sender::new(0),
-            });
+            let inbox = Arc::new(Inbox::new(
+                self.server.clone(),
+                self.log.clone(),
+                self.launch.roots.clone(),
+            ));
             let connection = Connection::open(&self.launch.target, inbox.clone(), tasks).await;
             let connection = connection.map_err(|error| format!("cannot start: {error:#}"))?;
-            let shaken = handshake::shake(&connection, inbox.capabilities(), last_seen).await;
+            let shaken = handshake::shake(&connection, &inbox, last_seen).await;
             match (shaken, connection.peer.closed_because()) {
                 (Ok(greeting), _) => {
-                    break Arc::new(Backend {
-                        connection,
-                        greeting,
-                        inbox,
-                        lists_fetched: watch::Sender::new(0),
-                    });
+                    break Arc::new(Backend::new(connection, greeting, inbox));
                 }
                 // Some old servers exit on the probe.
                 (Err(_), Some(_)) if last_seen != Some(Era::Legacy) => {
@@ -169,6 +159,7 @@ impl Instance {
     }
 
     fn publish(&self, catalog: Arc<Catalog>) {
+        self.server.approvals.observe(&catalog, self.server.settings().pin);
         if self.state.lock().catalog.replace(catalog.clone()) != Some(catalog) {
             self.server.common.announce_change();
         }
@@ -179,19 +170,22 @@ impl Instance {
             let deadline = {
                 let state = self.state.lock();
                 let idle = self.server.settings().idle;
+                // Nobody else can use the instance of a client that has left.
+                let stay =
+                    state.linger.or(self.launch.client.map(|_| Duration::ZERO)).unwrap_or(idle);
                 let is_starting = matches!(state.phase, Phase::Starting(_));
                 if state.run != run {
                     break;
-                } else if self.server.is_retired() && (state.leases == 0 || is_starting) {
+                } else if state.is_superseded && (state.leases == 0 || is_starting) {
                     drop(state);
                     return self.stop("was stopped, as its settings changed");
                 } else if state.leases > 0 || state.holders > 0 {
                     Instant::now() + idle
-                } else if state.last_used.elapsed() >= state.linger.unwrap_or(idle) {
+                } else if state.last_used.elapsed() >= stay {
                     drop(state);
                     return self.stop("was stopped, as nobody is using it");
                 } else {
-                    state.last_used + state.linger.unwrap_or(idle)
+                    state.last_used + stay
                 }
             };
             tokio::select! {

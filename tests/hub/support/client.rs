@@ -268,6 +268,35 @@ impl Client {
         assert_eq!(self.says(&format!("{server}__echo"), json!({"text": "hi"})), "hi");
     }
 
+    /// Calls a tool, giving `answer` to each question in the way of the client's era. Gives the
+    /// questions, and the response.
+    #[track_caller]
+    pub fn converse(&mut self, tool: &str, arguments: Value, answer: Value) -> (Vec<Value>, Value) {
+        let mut questions = Vec::new();
+        let mut params =
+            json!({"name": tool, "arguments": arguments, "_meta": {"progressToken": 0}});
+        let mut id = self.start("tools/call", params.clone());
+        loop {
+            let message = self.expect(|message| {
+                message["id"] == id || (message["id"].is_number() && message["method"].is_string())
+            });
+            if message["method"].is_string() {
+                self.send(json!({"jsonrpc": "2.0", "id": message["id"], "result": answer}));
+                questions.push(message);
+            } else if message["result"]["resultType"] == "input_required" {
+                assert_eq!(self.era, Era::Modern);
+                let asked = message["result"]["inputRequests"].as_object().unwrap();
+                questions.extend(asked.values().cloned());
+                params["inputResponses"] = asked.keys().map(|key| (key, answer.clone())).collect();
+                params["requestState"] = message["result"]["requestState"].clone();
+                params["_meta"]["progressToken"] = json!(questions.len());
+                id = self.start("tools/call", params.clone());
+            } else {
+                return (questions, message);
+            }
+        }
+    }
+
     /// One member of each item of a list.
     #[track_caller]
     pub fn list(&mut self, method: &str, field: &str, key: &str) -> Vec<String> {

@@ -4,7 +4,7 @@ mod client;
 mod http;
 
 pub use client::{Client, Era, Transport, text};
-pub use http::Http;
+pub use http::{Http, Response};
 pub use serde_json::{Value, json};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -195,6 +195,31 @@ impl Hub {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// Runs a command that must succeed, with `input` on its stdin.
+    #[track_caller]
+    pub fn feed(&self, args: &[&str], input: &str) {
+        let mut process = Process::start(self.command(args).stderr(Stdio::null()));
+        std::io::Write::write_all(&mut process.0.stdin.take().unwrap(), input.as_bytes()).unwrap();
+        assert!(process.0.wait().unwrap().success());
+    }
+
+    /// HTTP with a new named token.
+    pub fn token(&self, args: &[&str]) -> Http {
+        let token = self.ok(&[&["token", "create"], args].concat());
+        self.http().header("authorization", &format!("Bearer {}", token.trim()))
+    }
+
+    /// The files in the home that hold `text`.
+    pub fn files_holding(&self, text: &str) -> String {
+        let found = Command::new("grep")
+            .args(["-rlF", text, "."])
+            .current_dir(&self.home)
+            .output()
+            .unwrap();
+        assert_ne!(found.status.code(), Some(2));
+        String::from_utf8(found.stdout).unwrap().trim().into()
+    }
+
     /// Runs a command that must fail, and gives its stderr.
     #[track_caller]
     pub fn fails(&self, args: &[&str]) -> String {
@@ -268,6 +293,10 @@ impl Drop for Hub {
 /// Runs `test` with a client of each era, on each transport, against a mock `m` of each era, on
 /// each transport.
 pub fn in_every_pairing(args: &str, test: impl Fn(&Hub, &mut Client)) {
+    in_every_pairing_with(json!({}), args, test);
+}
+
+pub fn in_every_pairing_with(capabilities: Value, args: &str, test: impl Fn(&Hub, &mut Client)) {
     for backend in ["legacy", "modern"] {
         for is_remote in [false, true] {
             for (transport, era) in Client::KINDS {
@@ -277,7 +306,7 @@ pub fn in_every_pairing(args: &str, test: impl Fn(&Hub, &mut Client)) {
                 let (hub, args) = (Hub::new(), format!("{args} --era {backend}"));
                 let remote = is_remote.then(|| hub.remote("m", &args));
                 hub.servers(json!({"m": remote.as_ref().map_or(hub.mock("m", &args), |(_, url)| json!({"url": url}))}));
-                test(&hub, &mut hub.client(transport, era));
+                test(&hub, &mut hub.ungreeted(transport, era).greeted(capabilities.clone()));
             }
         }
     }

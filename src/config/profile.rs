@@ -1,0 +1,87 @@
+//! A profile bounds what a client can reach.
+
+use super::reader::{Node, Result};
+use wildmatch::WildMatch;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    tools: Vec<Pattern>,
+    resources: Vec<Pattern>,
+    hide: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Pattern {
+    /// The text before the first wildcard, in lower case.
+    start: String,
+    matcher: WildMatch,
+}
+
+impl Pattern {
+    fn new(text: &str) -> Self {
+        let start = text.split(['*', '?']).next().unwrap_or_default().to_lowercase();
+        Self { start, matcher: WildMatch::new_case_insensitive(text) }
+    }
+}
+
+fn any_matches(patterns: &[Pattern], spellings: &[impl AsRef<str>]) -> bool {
+    patterns
+        .iter()
+        .any(|pattern| spellings.iter().any(|name| pattern.matcher.matches(name.as_ref())))
+}
+
+impl Profile {
+    pub const DEFAULT: &str = "default";
+
+    pub fn everything() -> Self {
+        Self { tools: vec![Pattern::new("*")], ..Self::default() }
+    }
+
+    pub(super) fn read(node: Node) -> Result<Self> {
+        let pattern = |node: Node| Ok(Pattern::new(node.text()?.trim()));
+        node.fields(|fields| {
+            let mut profile = Self::everything();
+            fields.fill("tools", &mut profile.tools, |node| node.list(pattern))?;
+            Ok(Self {
+                resources: fields.list("resources", pattern)?,
+                hide: fields.list("hide", pattern)?,
+                ..profile
+            })
+        })
+    }
+
+    /// A tool or a prompt, given every name that it goes by.
+    pub fn allows(&self, spellings: &[impl AsRef<str>]) -> bool {
+        any_matches(&self.tools, spellings) && !self.hides(spellings)
+    }
+
+    pub fn hides(&self, spellings: &[impl AsRef<str>]) -> bool {
+        any_matches(&self.hide, spellings)
+    }
+
+    /// A resource comes with its server if the profile has all of that, or else by its URI.
+    pub fn allows_resource(&self, server: &str, prefix: &str, uri: &str) -> bool {
+        let whole = [format!("{server}__*"), format!("{prefix}__*")];
+        // The server will resolve `..` and escapes, so the patterns must see the result.
+        let resolved = url::Url::parse(uri).map_or(uri.into(), String::from);
+        let resolved = percent_encoding::percent_decode_str(&resolved).decode_utf8_lossy();
+        let is_named = !resolved.contains("..") && any_matches(&self.resources, &[&resolved]);
+        (is_named || any_matches(&self.tools, &whole))
+            && !self.hides(&whole)
+            && !self.hides(&[uri, &resolved])
+    }
+
+    /// False only if nothing of the server can be in the profile, so it need not even be discovered.
+    pub fn may_reach(&self, server: &str, prefixes: &[&str]) -> bool {
+        let could_match = |pattern: &Pattern, prefix: &str| {
+            let stem = format!("{prefix}__").to_lowercase();
+            prefix.is_empty()
+                || stem.starts_with(&pattern.start)
+                || pattern.start.starts_with(&stem)
+        };
+        let is_wanted =
+            |pattern| prefixes.iter().chain([&server]).any(|prefix| could_match(pattern, prefix));
+        (!self.resources.is_empty() || self.tools.iter().any(is_wanted))
+            && !self.hides(&[format!("{server}__*")])
+    }
+}

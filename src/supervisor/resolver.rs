@@ -1,0 +1,243 @@
+//! Fills in a definition's variables, secrets and paths, and notes which values are credentials.
+
+use super::launch::{OAuthClient, PARENT_VARIABLE, Target};
+use super::login::{Login, ServerLogin};
+use super::{Caller, Common};
+use crate::config::{CommandSettings, Definition, Reference, RemoteSettings, Template, digest};
+use crate::platform::{keeper::Program, shell};
+use crate::wire::remote::{Endpoint, is_loopback};
+use anyhow::{Context, Result, anyhow, ensure};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{NoProxy, Proxy};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use url::Url;
+
+pub struct Resolver<'a> {
+    caller: &'a Caller,
+    common: &'a Common,
+    /// What the vault has for the references that need it.
+    stored: BTreeMap<String, String>,
+    pub secrets: Vec<String>,
+}
+
+impl<'a> Resolver<'a> {
+    pub async fn new(
+        definition: &Definition,
+        caller: &'a Caller,
+        common: &'a Common,
+    ) -> Result<Self> {
+        let mut stored = BTreeMap::new();
+        for reference in Vec::from_iter(definition.references()) {
+            let name = match reference {
+                Reference::Secret(name) => name,
+                Reference::Variable { name, .. }
+                    if caller.origin.environment.get(name).is_none() =>
+                {
+                    name
+                }
+                _ => continue,
+            };
+            stored.extend(common.vault.get(name).await?.map(|value| (name.clone(), value)));
+        }
+        Ok(Self { caller, common, secrets: stored.values().cloned().collect(), stored })
+    }
+
+    /// Also gives a digest of what the settings declared, without the caller's incidentals.
+    pub async fn process(
+        &mut self,
+        settings: &CommandSettings,
+        folder: &Path,
+    ) -> Result<(Target, String)> {
+        let folder = match &settings.cwd {
+            Some(cwd) => folder.join(self.text(cwd)?),
+            None => folder.into(),
+        };
+        ensure!(folder.is_dir(), "its folder {} does not exist", folder.display());
+        let args: Vec<_> = settings.args.iter().map(|arg| self.text(arg)).collect::<Result<_>>()?;
+        for (flag, value) in [""].into_iter().chain(args.iter().map(String::as_str)).zip(&args) {
+            self.note(if flag.starts_with('-') && !flag.contains('=') { flag } else { "" }, value);
+        }
+        let environment = &self.caller.origin.environment;
+        let mut declared = settings.inherited(environment);
+        if let Some(file) = &settings.env_file {
+            declared.extend(read_env_file(&folder.join(self.text(file)?))?);
+        }
+        for (name, value) in &settings.env {
+            declared.insert(name.clone(), self.text(value)?);
+        }
+        let mut env = if settings.inherits_everything() {
+            environment.matching(|_| true)
+        } else {
+            environment.safe()
+        };
+        env.extend(declared.clone());
+        env.iter().for_each(|(name, value)| self.note(name, value));
+
+        let command = self.text(&settings.command)?;
+        let (executable, path) = match declared.get("PATH") {
+            Some(path) => (find(&command, path, &folder)?, path.clone()),
+            None => self.find_on_any_path(&command, &folder).await?,
+        };
+        env.insert("PATH".into(), path);
+        env.insert(PARENT_VARIABLE.into(), self.common.home.path().to_string_lossy().into());
+        // The folder is resolved and the file is not: `/bin` may be `/usr/bin`, but two virtual
+        // environments' `python` links differ although they point to one file.
+        let place = executable.parent().and_then(|parent| parent.canonicalize().ok());
+        let declared =
+            digest(&(format!("{place:?}{:?}{folder:?}", executable.file_name()), &args, declared));
+        Ok((Target::Process(Program { executable, args, env, folder }), declared))
+    }
+
+    /// Asks the login shell only when the caller's PATH looks like a desktop's, or falls short.
+    async fn find_on_any_path(&self, command: &str, folder: &Path) -> Result<(PathBuf, String)> {
+        let environment = &self.caller.origin.environment;
+        let own = environment.get("PATH").unwrap_or("/usr/bin:/bin");
+        let is_bare = shell::is_bare(own);
+        if !is_bare && let Ok(executable) = find(command, own, folder) {
+            return Ok((executable, own.into()));
+        }
+        let login =
+            self.common.login_path.get_or_init(|| shell::login_path(environment.safe())).await;
+        let login = login.as_deref().unwrap_or_default();
+        let (first, second) = if is_bare { (login, own) } else { (own, login) };
+        let mut folders: Vec<&str> = Vec::new();
+        for entry in first.split(':').chain(second.split(':')) {
+            if entry.starts_with('/') && !folders.contains(&entry) {
+                folders.push(entry);
+            }
+        }
+        let path = folders.join(":");
+        Ok((find(command, &path, folder)?, path))
+    }
+
+    pub fn remote(&mut self, server: &str, settings: &RemoteSettings) -> Result<(Target, String)> {
+        let RemoteSettings { url, headers, proxy, oauth } = settings;
+        let url = Url::parse(self.text(url)?.trim()).context("its `url` is not valid")?;
+        self.note("", url.as_str());
+        let (mut map, mut declared) = (HeaderMap::new(), Vec::new());
+        for (name, template) in headers {
+            let text = self.text(template)?;
+            self.note(name, &text);
+            let invalid =
+                || format!("its header `{name}` has a character that HTTP does not allow");
+            let mut value = HeaderValue::from_str(text.trim()).with_context(invalid)?;
+            value.set_sensitive(true);
+            map.insert(HeaderName::try_from(name.trim()).with_context(invalid)?, value);
+            declared.push(text);
+        }
+        let declared = digest(&(url.as_str(), declared));
+        let mut optional = |template: &Option<Template>| {
+            template.as_ref().map(|template| self.text(template)).transpose()
+        };
+        let client = OAuthClient {
+            id: optional(&oauth.client_id)?,
+            secret: optional(&oauth.client_secret)?,
+            metadata_url: oauth.client_metadata_url.clone(),
+            scopes: oauth.scopes.clone(),
+        };
+        let proxy = match optional(proxy)? {
+            Some(proxy) => Some(Proxy::all(proxy).ok().context("its `proxy` is not a valid URL")?),
+            None => self.callers_proxy(&url),
+        };
+        let login = (!map.contains_key(AUTHORIZATION)).then(|| {
+            let new = || Arc::new(Login::new(url.clone(), self.common.vault.clone()));
+            self.common.logins.lock().entry(url.clone()).or_insert_with(new).clone()
+        });
+        let credentials =
+            login.clone().map(|login| Arc::new(ServerLogin { server: server.into(), login }) as _);
+        let endpoint = Endpoint { url, headers: map, proxy, credentials };
+        Ok((Target::Remote(endpoint, login.map(|login| (login, client))), declared))
+    }
+
+    /// The daemon may have been started by an editor that knew of no proxy.
+    fn callers_proxy(&self, url: &Url) -> Option<Proxy> {
+        let variable = |name: &str| {
+            let environment = &self.caller.origin.environment;
+            environment
+                .get(&name.to_uppercase())
+                .or(environment.get(name))
+                .filter(|value| !value.is_empty())
+        };
+        let proxy = variable(&format!("{}_proxy", url.scheme()))
+            .or(variable("all_proxy"))
+            .filter(|_| !is_loopback(url))?;
+        Some(Proxy::all(proxy).ok()?.no_proxy(variable("no_proxy").and_then(NoProxy::from_string)))
+    }
+
+    pub fn text(&mut self, template: &Template) -> Result<String> {
+        let (caller, home) = (self.caller, &self.common.home);
+        template.expand(|reference| match reference {
+            Reference::Workspace => Ok(caller.folder(home).to_string_lossy().into()),
+            Reference::WorkspaceName => {
+                Ok(caller.folder(home).file_name().unwrap_or_default().to_string_lossy().into())
+            }
+            Reference::Secret(name) => self.stored.get(name).cloned().with_context(|| {
+                format!("there is no secret called `{name}`\nhint: run `khabot secret set {name}`")
+            }),
+            Reference::Variable { name, default } => {
+                let stored = self.stored.get(name).cloned();
+                let value = caller.origin.environment.get(name).or(stored.as_deref());
+                let value = value.filter(|value| !value.is_empty() || default.is_none());
+                let value = value.or(default.as_deref()).with_context(|| {
+                    format!("the variable `{name}` is not set\nhint: set it for the editor, or run `khabot secret set {name}`")
+                })?;
+                self.note(name, value);
+                Ok(value.into())
+            }
+        })
+    }
+
+    /// Remembers a value whose name says that it is a credential.
+    fn note(&mut self, name: &str, value: &str) {
+        const WORDS: [&str; 9] =
+            ["key", "token", "secret", "passw", "auth", "credential", "cookie", "private", "hook"];
+        // A value can hold named parts: `--key=…`, `Authorization: …`, `…;Password=…`, `…?token=…`.
+        let parts = value
+            .split([';', '&', '?'])
+            .filter_map(|part| part.split_once('=').or(part.split_once(": ")));
+        for (name, value) in parts.chain(value.split_once(": ")).chain([(name, value)]) {
+            let name = name.to_lowercase();
+            if WORDS.iter().any(|word| name.contains(word)) || name.ends_with("_pat") {
+                let without_scheme =
+                    ["Bearer ", "Basic "].iter().find_map(|scheme| value.strip_prefix(scheme));
+                self.secrets.push(without_scheme.unwrap_or(value).trim().into());
+            }
+        }
+        if let Some(password) = Url::parse(value).ok().as_ref().and_then(Url::password) {
+            self.secrets.push(password.into());
+        }
+    }
+}
+
+/// Relative folders on the PATH are skipped: they would find programs in a cloned repository.
+fn find(command: &str, path: &str, folder: &Path) -> Result<PathBuf> {
+    let folders: Vec<_> = path.split(':').filter(|entry| entry.starts_with('/')).collect();
+    which::which_in(command, Some(folders.join(":")), folder).map_err(|_| {
+        let hint = match command.contains(' ') {
+            true => "`command` is the program alone; put its arguments in `args`",
+            false => "install it, or give its full path as `command`",
+        };
+        match command.contains('/') {
+            true => anyhow!(
+                "{} is not an executable file\nhint: {hint}",
+                folder.join(command).display()
+            ),
+            false => anyhow!(
+                "`{command}` was not found\n  looked in: {}\nhint: {hint}",
+                folders.join(", ")
+            ),
+        }
+    })
+}
+
+fn read_env_file(path: &Path) -> Result<BTreeMap<String, String>> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let entries = dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes());
+    // The parser's own error quotes the line, which may hold a secret.
+    let unreadable = |index| anyhow!("entry {} of {} is not NAME=value", index + 1, path.display());
+    entries.enumerate().map(|(index, entry)| entry.map_err(|_| unreadable(index))).collect()
+}
