@@ -47,7 +47,10 @@ pub async fn answer(method: &str, request: &Request) -> Result<Reply, Reply> {
         "tools/list" => {
             let tool = |name| json!({"name": name, "description": name, "inputSchema": {"type": "object"}});
             let names = [named("test_", TOOLS), named(MRTR, MRTR_TOOLS), added].concat();
-            json!({"tools": Vec::from_iter(names.iter().map(tool))})
+            let mirrored = crate::features::definitions()
+                .into_iter()
+                .filter(|tool| tool["name"] == "mirrored");
+            json!({"tools": Vec::from_iter(names.iter().map(tool).chain(mirrored))})
         }
         "prompts/list" => {
             let prompt = |name| json!({"name": name, "description": name, "arguments": [{"name": "arg1"}, {"name": "arg2"}]});

@@ -24,7 +24,7 @@ pub fn definitions() -> Vec<Value> {
     tools.extend([
         json!({"name": "task", "inputSchema": schema, "execution": {"taskSupport": "required"}}),
         json!({"name": "app", "inputSchema": schema, "_meta": {"ui": {"resourceUri": "ui://view"}}}),
-        json!({"name": "mirrored", "inputSchema": mirrored}),
+        json!({"name": "mirrored", "description": "Wants `text` in a header too.", "inputSchema": mirrored}),
     ]);
     tools
 }
@@ -42,25 +42,32 @@ pub fn sampling(prompt: &str) -> Value {
 /// Gets answers to `questions`, in the way of the request's era. The error is the reply to give.
 pub async fn inputs(request: &Request, questions: Value, state: &str) -> Result<Value, Reply> {
     let mut answers = request.params["inputResponses"].clone();
-    for (key, question) in questions.as_object().into_iter().flatten() {
-        let method = question["method"].as_str().unwrap_or_default();
-        let capability = method.split('/').next().unwrap_or_default();
-        if request.capabilities()[capability].is_null() {
-            return Err(missing(json!({capability: {}})));
-        } else if !request.is_modern {
-            let response = request.ask(method, question["params"].clone()).await;
+    let all = || questions.as_object().into_iter().flatten();
+    let method = |question: &Value| question["method"].as_str().unwrap_or_default().to_owned();
+    let mut needed =
+        all().filter_map(|(_, question)| Some(method(question).split_once('/')?.0.to_owned()));
+    if let Some(capability) = needed.find(|capability| request.capabilities()[capability].is_null())
+    {
+        return Err(missing(json!({capability: {}})));
+    }
+    if !request.is_modern {
+        let asking = Vec::from_iter(
+            all().map(|(_, question)| request.ask(method(question), question["params"].clone())),
+        );
+        for (response, (key, _)) in
+            futures_util::future::join_all(asking).await.into_iter().zip(all())
+        {
             if response["result"].is_null() {
-                let text = response["error"]["message"].clone();
                 return Err(Reply::Result(
-                    json!({"content": [{"type": "text", "text": text}], "isError": true}),
+                    json!({"content": [{"type": "text", "text": response["error"]["message"]}], "isError": true}),
                 ));
             }
             answers[key] = response["result"].clone();
-        } else if !answers[key].is_object() {
-            return Err(Reply::Result(
-                json!({"resultType": "input_required", "inputRequests": questions, "requestState": state}),
-            ));
         }
+    } else if all().any(|(key, _)| !answers[key].is_object()) {
+        return Err(Reply::Result(
+            json!({"resultType": "input_required", "inputRequests": questions, "requestState": state}),
+        ));
     }
     match request.params["requestState"].as_str() {
         Some(echoed) if echoed != state => Err(error(-32602, "the request state is not mine")),

@@ -79,7 +79,7 @@ impl Request {
     }
 
     /// Sends the client a legacy request, and gives its whole response.
-    pub async fn ask(&self, method: &str, params: Value) -> Value {
+    pub async fn ask(&self, method: String, params: Value) -> Value {
         let (sender, answer) = oneshot::channel();
         let id = json!(format!("{method}-{}", self.id));
         self.server.state().questions.insert(id.to_string(), sender);

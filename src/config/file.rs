@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const MAX_SIZE: u64 = 8 << 20;
+/// Stands for the text of a file that does not exist.
+const ABSENT: &str = "{} // There is no such file.\n";
 
 pub struct SettingsFile {
     path: PathBuf,
@@ -32,7 +34,14 @@ impl SettingsFile {
 
     /// The same for a file that need not exist.
     pub fn reload_if_present(&mut self) -> bool {
-        self.take(if self.path.exists() { read(&self.path) } else { Ok("{}\n".into()) })
+        if !self.path.exists() {
+            return self.take(Ok(ABSENT.into()));
+        }
+        // A file that has just appeared has no last good settings.
+        if self.text() == Some(ABSENT) {
+            self.good = None;
+        }
+        self.take(read(&self.path))
     }
 
     fn take(&mut self, text: Result<String, Problem>) -> bool {

@@ -73,9 +73,14 @@ impl Server {
     ) -> Result<(), Failure> {
         let slot = self.common.discovery_slots.acquire().await;
         let start = async {
-            let instance = self.instance(self.launch(caller).await?);
-            instance.linger(linger);
-            instance.lease().await?;
+            let instance = loop {
+                let instance = self.instance(self.launch(caller).await?);
+                instance.linger(linger);
+                match instance.lease().await {
+                    Err(_) if instance.has_successor() => {}
+                    leased => break leased.map(|_| instance)?,
+                }
+            };
             // An instance that was started for another caller saved its catalog under their key.
             let catalog = instance.catalog().ok_or_else(|| self.fail("gave no catalog"))?;
             self.saved.keep(key, (*catalog).clone());

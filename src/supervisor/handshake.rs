@@ -11,6 +11,9 @@ use tokio::time::timeout;
 /// silence can also be a slow start.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// HTTP answers every request one way or another, so silence there is almost always slowness.
+const REMOTE_PATIENCE: Duration = Duration::from_secs(20);
+
 pub struct Greeting {
     pub era: Era,
     pub version: String,
@@ -37,7 +40,8 @@ pub async fn shake(
     let mut open_probe: Option<Call> = None;
     if last_seen != Some(Era::Legacy) {
         let mut call = probe();
-        match timeout(PATIENCE, call.answer()).await {
+        let patience = if connection.remote.is_some() { REMOTE_PATIENCE } else { PATIENCE };
+        match timeout(patience, call.answer()).await {
             // It refuses the version that it names, as one does in mid-upgrade, so try once more.
             Ok(Ok(Err(error)))
                 if unsupported_data(&error).is_some_and(|data| {
@@ -76,8 +80,10 @@ pub async fn shake(
         },
     };
     // It may have become modern since it was last seen, or have locked to the probe's era.
-    let answer = timeout(5 * PATIENCE, probe().answer()).await;
-    answer.ok().and_then(modern).unwrap_or(Err(refusal))
+    match timeout(5 * PATIENCE, probe().answer()).await {
+        Ok(Err(why)) if why.reason().contains(super::NEEDS_LOGIN) => Err(why.reason().into()),
+        answer => answer.ok().and_then(modern).unwrap_or(Err(refusal)),
+    }
 }
 
 /// The verdict if the answer to a probe is a modern server's.

@@ -223,13 +223,18 @@ impl Link {
         if has_roots && let Some(binding) = &mut *self.binding.lock() {
             binding.roots.include_callers();
         }
-        let instance = match self.instance() {
-            Some(instance) => instance,
-            // Boxed, as it happens once and would otherwise be part of every call's future.
-            None => Box::pin(self.bind(has_roots)).await?,
-        };
-        instance.mark_called();
-        instance.lease().await
+        loop {
+            let instance = match self.instance() {
+                Some(instance) => instance,
+                // Boxed, as it happens once and would otherwise be part of every call's future.
+                None => Box::pin(self.bind(has_roots)).await?,
+            };
+            instance.mark_called();
+            match instance.lease().await {
+                Err(_) if instance.has_successor() => {}
+                leased => return leased,
+            }
+        }
     }
 
     async fn bind(&self, has_roots: bool) -> Result<Arc<Instance>, Failure> {

@@ -23,12 +23,16 @@ async def sample(_: object, params: types.CreateMessageRequestParams) -> types.C
 async def main(plan: dict[str, Any]) -> None:
     if "url" in plan:
         trusted = ssl.create_default_context(cafile=plan.get("certificate"))
-        http = httpx2.AsyncClient(headers=plan["headers"], timeout=60, trust_env=False, verify=trusted)
+        http = httpx2.AsyncClient(
+            headers=plan["headers"], timeout=60, trust_env=False, verify=trusted
+        )
         server = streamable_http_client(plan["url"], http_client=http)
     else:
         server = StdioServerParameters(**plan["stdio"])
     mode = "auto" if plan["era"] == "modern" else "legacy"
-    async with Client(server, mode=mode, elicitation_callback=elicit, sampling_callback=sample) as client:
+    async with Client(
+        server, mode=mode, elicitation_callback=elicit, sampling_callback=sample
+    ) as client:
         report: dict[str, Any] = {"version": client.protocol_version, "progress": 0, "results": []}
 
         async def count_progress(*_: object) -> None:

@@ -46,7 +46,9 @@ class Editor:
         if result.get("resultType") != "input_required":
             return message
         retry = {key: value for key, value in result.items() if key == "requestState"}
-        retry["inputResponses"] = {key: accept(each) for key, each in result["inputRequests"].items()}
+        retry["inputResponses"] = {
+            key: accept(each) for key, each in result["inputRequests"].items()
+        }
         return self.send(method, params | retry)
 
     def log_in_if_told_to(self, said: object) -> bool:
@@ -55,11 +57,15 @@ class Editor:
         self.logins += 1
         command = [KHABOT, "login", "suite", "--no-browser"]
         pipes = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        with subprocess.Popen(command, env=self.hub.env, cwd=self.hub.project, text=True, **pipes) as login:
+        with subprocess.Popen(
+            command, env=self.hub.env, cwd=self.hub.project, text=True, **pipes
+        ) as login:
             for line in login.stderr:
                 print(line, end="", file=sys.stderr)
                 if line.startswith("  http"):
-                    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(line.strip()).close()
+                    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                        line.strip()
+                    ).close()
         return True
 
     def tools(self) -> list[Json]:
@@ -76,7 +82,10 @@ class Editor:
 
 def accept(question: Json) -> Json:
     fields = question["params"].get("requestedSchema", {}).get("properties", {})
-    return {"action": "accept", "content": {key: field.get("default", True) for key, field in fields.items()}}
+    return {
+        "action": "accept",
+        "content": {key: field.get("default", True) for key, field in fields.items()},
+    }
 
 
 def main(era: str, url: str) -> None:
@@ -89,7 +98,9 @@ def main(era: str, url: str) -> None:
         hub.configure({"suite": {"url": url, "prefix": "", "oauth": oauth}})
         editor = Editor(hub, era)
         names = [tool["name"] for tool in editor.tools()]
-        for call in CONTEXT.get("toolCalls") or [{"name": name, "arguments": ARGUMENTS.get(name, {})} for name in names]:
+        for call in CONTEXT.get("toolCalls") or [
+            {"name": name, "arguments": ARGUMENTS.get(name, {})} for name in names
+        ]:
             editor.call(call)
         if SCENARIO == "http-standard-headers":
             for resource in editor.send("resources/list", {})["result"]["resources"]:

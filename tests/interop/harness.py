@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-KHABOT = str(HERE.parents[1] / "target/release/khabot")
+KHABOT = str(HERE.parents[1] / "target" / os.environ.get("KHABOT_BUILD", "release") / "khabot")
 MOCK = f"{KHABOT}-mock"
 MODERN = "2026-07-28"
 CLIENTS = [
@@ -91,7 +91,9 @@ class Hub(ExitStack):
         url = f"{self.status()['url']}?workspace={self.project}"
         return {"url": url, "headers": {"Authorization": f"Bearer {token}"}}
 
-    def attach(self, client: str, era: str, door: Json, calls: list[tuple[str, Json]]) -> subprocess.Popen[str]:
+    def attach(
+        self, client: str, era: str, door: Json, calls: list[tuple[str, Json]]
+    ) -> subprocess.Popen[str]:
         """After its calls, the client gets a prompt and a resource of the everything server."""
         plan = door | {
             "client": client,

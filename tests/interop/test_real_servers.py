@@ -6,7 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from harness import CLIENTS, HERE, KHABOT, MODERN, Hub, Json, eventually, free_port, is_listening, leave, report
+from harness import (
+    CLIENTS,
+    HERE,
+    KHABOT,
+    MODERN,
+    Hub,
+    Json,
+    eventually,
+    free_port,
+    is_listening,
+    leave,
+    report,
+)
 
 TOOL_COUNTS = {"everything": 13, "filesystem": 14, "memory": 9, "git": 12, "time": 2}
 
@@ -109,7 +121,9 @@ def test_the_filesystem_server_keeps_its_folder_for_an_editor_started_in_root(hu
     }
     hub.configure(servers)
     door = {"stdio": hub.door("stdio")["stdio"] | {"cwd": "/"}}
-    client = hub.attach("typescript-1", "legacy", door, [("filesystem__list_allowed_directories", {})])
+    client = hub.attach(
+        "typescript-1", "legacy", door, [("filesystem__list_allowed_directories", {})]
+    )
     assert str(hub.project) in report(client)["results"][0]["content"][0]["text"]
 
 
@@ -124,7 +138,9 @@ def test_a_real_server_is_reached_over_streamable_http(hub: Hub) -> None:
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 @pytest.mark.parametrize("era", ["legacy", "modern"])
-def test_elicitation_sampling_and_tasks_of_the_everything_server(hub: Hub, era: str, transport: str) -> None:
+def test_elicitation_sampling_and_tasks_of_the_everything_server(
+    hub: Hub, era: str, transport: str
+) -> None:
     hub.configure({"everything": {"command": "mcp-server-everything"}})
     hub.serve()
     calls = [

@@ -15,6 +15,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// Tells the hub's states from those of modern backends, which pass through.
 const STATE_PREFIX: &str = "khabot.";
+/// A legacy backend sends questions one by one. Those this close together share a round.
+const GATHERING: std::time::Duration = std::time::Duration::from_millis(20);
 const MAX_PARKED: usize = 1024;
 
 /// Dropping it cancels the call at its backend.
@@ -60,7 +62,12 @@ impl Session {
                 if questions.is_empty() { Poll::Pending } else { Poll::Ready(None) }
             }
         });
-        finished.await.unwrap_or_else(|| self.park(parked))
+        if let Some(outcome) = finished.await {
+            return outcome;
+        }
+        tokio::time::timeout(GATHERING, &mut parked.call)
+            .await
+            .unwrap_or_else(|_| self.park(parked))
     }
 
     fn park(self: &Arc<Self>, parked: Parked) -> Outcome {

@@ -196,6 +196,11 @@ impl Instance {
         self.reconsider();
     }
 
+    /// Whether whoever was waiting for it to start should ask the server for another.
+    pub fn has_successor(&self) -> bool {
+        self.is_superseded() && !self.server.is_retired()
+    }
+
     pub fn is_superseded(&self) -> bool {
         self.state.lock().is_superseded
     }
