@@ -1,7 +1,7 @@
 //! The mock on Streamable HTTP at `/mcp`, and on HTTP+SSE at `/sse`.
 
-use crate::oauth;
 use crate::server::{Server, VERSION_KEY};
+use crate::{Behaviour, oauth};
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode};
@@ -62,7 +62,12 @@ async fn receive(State(server): State<Arc<Server>>, headers: HeaderMap, body: St
         server.state().sessions.push(session.clone());
         opened = Some([("mcp-session-id", session)]);
     } else if !has_session(&server, &headers) {
-        return StatusCode::NOT_FOUND.into_response();
+        return match server.options.behaviour {
+            Behaviour::OddSessionError => {
+                (StatusCode::BAD_REQUEST, "No valid session ID provided").into_response()
+            }
+            _ => StatusCode::NOT_FOUND.into_response(),
+        };
     }
     let (out, mut frames) = unbounded_channel();
     server.receive(body, out);

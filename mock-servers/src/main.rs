@@ -76,6 +76,8 @@ pub enum Behaviour {
     Turncoat,
     /// Never announces changes, and gives its lists no time to live.
     Unannounced,
+    /// With --http, answers 400 and not 404 to a session that it has forgotten.
+    OddSessionError,
     /// What the official conformance suite expects.
     Conformance,
 }

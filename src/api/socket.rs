@@ -72,8 +72,7 @@ async fn attend(stream: UnixStream, control: Arc<Control>) -> Option<()> {
     matches!(welcome, Welcome::Ready).then_some(())?;
     match hello.mcp {
         Some(Attach { origin, profile, used }) => {
-            let caller =
-                Caller { profile: Some(profile), ..Caller::new(Caller::OWNER.into(), origin) };
+            let caller = Caller { profile: Some(profile), ..Caller::owner(origin) };
             let session = Session::new(control.hub.clone(), caller, Attachment::Shim);
             if let Some(used) = used {
                 session.resume(used);

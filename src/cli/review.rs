@@ -4,6 +4,7 @@ use super::control_client::{self, explain};
 use super::{Consent, Format, Place, output};
 use crate::api::control::AccessApiClient;
 use crate::config::Home;
+use crate::supervisor::Caller;
 use anyhow::Result;
 use serde_json::json;
 use std::process::ExitCode;
@@ -71,9 +72,7 @@ pub async fn trust(
 ) -> Result<ExitCode> {
     let (client, origin) = (control_client::or_start(home)?, place.origin()?);
     if revoke {
-        let workspace =
-            crate::supervisor::Caller::new(crate::supervisor::Caller::OWNER.into(), origin)
-                .folder(home);
+        let workspace = Caller::owner(origin).folder(home);
         client.trust(workspace.clone(), None).await.map_err(explain)?;
         output::note(format_args!("{} is not trusted.", workspace.display()));
         return Ok(ExitCode::SUCCESS);

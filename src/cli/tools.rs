@@ -84,7 +84,7 @@ pub async fn call(
         }
     }
     let origin = place.origin()?;
-    if Caller::new(Caller::OWNER.into(), origin.clone()).workspace.is_none() {
+    if Caller::owner(origin.clone()).workspace.is_none() {
         output::note(format_args!(
             "note: this is no project folder, so servers run in {}",
             home.scratch().display()

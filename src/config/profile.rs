@@ -39,7 +39,9 @@ impl Profile {
 
     pub(super) fn read(node: Node) -> Result<Self> {
         let pattern = |node: Node| Ok(Pattern::new(node.text()?.trim()));
-        node.fields(|fields| {
+        node.strict_fields(|fields| {
+            // These choose what is listed, and every tool is.
+            fields.ignore(&["alwaysList", "exposure", "builtins"]);
             let mut profile = Self::everything();
             fields.fill("tools", &mut profile.tools, |node| node.list(pattern))?;
             Ok(Self {

@@ -174,11 +174,19 @@ impl<'a> Node<'a> {
             if !is_known(key) && self.document.warnings.borrow().len() < MAX_MEMBERS {
                 let guess = nearest(key, fields.asked.iter().copied());
                 let guess = guess.map_or(String::new(), |key| format!("; did you mean `{key}`?"));
-                let message = format!("`{key}` is not a setting, and has no effect{guess}");
+                let message = format!("`{key}` is not a setting{guess}");
                 self.document.warn(self.document.problem(member.start(), message));
             }
         }
         value
+    }
+
+    /// The same where a misspelt key would leave something open, and so is an error.
+    pub fn strict_fields<T>(self, read: impl FnOnce(&mut Fields<'a>) -> Result<T>) -> Result<T> {
+        let earlier = self.document.warnings.take();
+        let value = self.fields(read);
+        let strays = self.document.warnings.replace(earlier);
+        strays.into_iter().next().map_or(value, Err)
     }
 
     fn members(self) -> Result<&'a [ObjectProp<'a>]> {

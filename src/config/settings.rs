@@ -88,8 +88,9 @@ impl Settings {
             fields.ignore(&["inputs"]);
             let entries = fields.any(&SERVERS_KEYS, Node::entries)?;
             settings.servers = entries.into_iter().flatten().filter_map(server).collect();
-            fields
-                .fill("permissions", &mut settings.permissions, |node| node.fields(permissions))?;
+            fields.fill("permissions", &mut settings.permissions, |node| {
+                node.strict_fields(permissions)
+            })?;
             for profile in fields.get("profiles", Node::entries)?.into_iter().flatten() {
                 settings.profiles.insert(profile.key.into(), Profile::read(profile)?.into());
             }

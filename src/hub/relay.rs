@@ -4,7 +4,8 @@ use super::audit::Verdict;
 use super::bridge::text_block;
 use super::inquiry::Inquiry;
 use super::session::{Attachment, Session, Use};
-use crate::supervisor::{Backend, Lease, Link, OfferedRoots, Slot};
+use crate::config::Scope;
+use crate::supervisor::{Backend, Caller, Lease, Link, OfferedRoots, Slot};
 use crate::wire::era::{self, Era};
 use crate::wire::{Event, Object, Outcome, Raw, RpcError, Unanswered};
 use futures_util::StreamExt;
@@ -188,7 +189,7 @@ impl Session {
         let limit = errand.link.server.settings().timeout;
         let mut call = backend
             .relay(method, params, meta, errand.capabilities(backend))
-            .on_behalf_of(self.client);
+            .on_behalf_of(self.asker(errand.link));
         let (mut questions, mut deadline) = (None::<FuturesUnordered<_>>, Instant::now() + limit);
         loop {
             let event = match questions.as_mut().filter(|open| !open.is_empty()) {
@@ -226,6 +227,14 @@ impl Session {
                 Event::Failed(why) => return Err(Lapse::Unanswered(why)),
             }
         }
+    }
+
+    /// Sessionless clients that share a token cannot be told apart, so each of their calls counts
+    /// as another client's, unless the user has said with `scope: client` that they are one.
+    fn asker(&self, link: &Link) -> u64 {
+        let is_anyone = self.attachment == Attachment::None
+            && link.server.settings().definition.scope != Scope::Client;
+        if is_anyone { Caller::new_number() } else { self.client }
     }
 
     /// Says whether this client's last call to the server went to another process.

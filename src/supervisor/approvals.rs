@@ -61,7 +61,11 @@ pub fn fingerprint(definition: &Raw) -> String {
 }
 
 pub fn diff(before: &str, after: &str) -> String {
-    similar::TextDiff::from_lines(before, after).unified_diff().to_string()
+    diffy::DiffOptions::new()
+        .set_original_filename("before")
+        .set_modified_filename("now")
+        .create_patch(before, after)
+        .to_string()
 }
 
 pub struct Approvals {

@@ -37,9 +37,17 @@ pub struct Caller {
 impl Caller {
     pub const OWNER: &str = "owner";
 
+    pub fn new_number() -> u64 {
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        LAST.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub fn owner(origin: Origin) -> Self {
+        Self::new(Self::OWNER.into(), origin)
+    }
+
     pub fn new(principal: Arc<str>, origin: Origin) -> Self {
-        static LAST_CLIENT: AtomicU64 = AtomicU64::new(0);
-        let client = LAST_CLIENT.fetch_add(1, Ordering::Relaxed) + 1;
+        let client = Self::new_number();
         Self {
             principal,
             client,

@@ -124,7 +124,8 @@ impl Raw {
                     .trim_start(),
             )
         };
-        memchr::memmem::find_iter(text.as_bytes(), key).filter_map(value).any(starts_so)
+        text.len() > key.len()
+            && memchr::memmem::find_iter(text.as_bytes(), key).filter_map(value).any(starts_so)
     }
 
     /// Whether an object has `key: true`.

@@ -384,3 +384,13 @@ fn apps_and_skills_survive_renaming() {
     assert_eq!(skill["resources"][1]["uri"], "skill://khabot.b/pdf/b.txt");
     assert_has(read(&mut editor, &skill["resources"][1]["uri"]), &["b has", "skill://pdf/b.txt"]);
 }
+
+#[test]
+fn sessionless_clients_with_one_token_do_not_get_each_others_questions() {
+    let hub = Hub::of(&[("m", "good")]);
+    let [mut asker, mut other] =
+        [(); 2].map(|()| hub.ungreeted(Transport::Http, Era::Modern).greeted(able()));
+    other.start_call("m__wait", hub.until_released());
+    hub.await_journal("m", "tools/call", 1);
+    assert_has(asker.fails("m__elicit", json!({})), &["`scope: client`"]);
+}

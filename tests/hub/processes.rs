@@ -346,3 +346,19 @@ fn a_deleted_scratch_folder_is_made_again() {
     std::fs::remove_dir(hub.home.join("scratch")).unwrap();
     assert!(editor.has_tool("m__echo"));
 }
+
+#[test]
+fn a_server_that_closes_its_input_is_replaced_and_the_call_is_not_lost() {
+    let hub = Hub::new();
+    // `sed` passes on the handshake and one call, and leaves nobody to read the rest.
+    let script = r#"[ -e "$1" ] && exec "$0" good; touch "$1"; exec 3<&0 <&-
+        { sed -u '/tools.call/q' <&3; exec 3<&-; touch "$1.closed"; sleep 60; } | "$0" good 3<&- &
+        exec 3<&-; wait"#;
+    hub.servers(
+        json!({"m": {"command": "sh", "args": ["-c", script, mock_path(), hub.file("ran")]}}),
+    );
+    let mut editor = hub.editor();
+    let first = editor.pid("m");
+    eventually("it closed its input", || fs::exists(hub.file("ran.closed")).unwrap());
+    assert_ne!(editor.pid("m"), first);
+}

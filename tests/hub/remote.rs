@@ -20,8 +20,12 @@ fn configured_headers_are_sent_and_the_callers_token_is_not() {
 
 #[test]
 fn an_expired_session_is_opened_again_and_each_call_runs_once() {
+    ["good", "odd-session-error"].into_iter().for_each(assert_session_is_reopened);
+}
+
+fn assert_session_is_reopened(behaviour: &str) {
     let hub = Hub::new();
-    let (_mock, url) = hub.remote("m", "good");
+    let (_mock, url) = hub.remote("m", behaviour);
     hub.servers(json!({"m": {"url": url}}));
     let mut editor = hub.editor();
     editor.get("m__forget_sessions");

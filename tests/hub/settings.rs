@@ -51,6 +51,8 @@ fn a_bad_edit_keeps_the_last_good_settings_and_says_where_it_is() {
         ("{\"mcpServers\": {\"m\": {\"command\": \"x\", \"args\": [\"a\" \"b\"]}}}", "comma"),
         ("{\"mcpServers\": {}, \"mcpservers\": {}}", "given twice"),
         ("{\"permissions\": {\"deny\": [\"x(\"]}}", "closing `)`"),
+        ("{\"permissions\": {\"denny\": [\"*\"]}}", "did you mean `deny`"),
+        ("{\"profiles\": {\"p\": {\"tool\": []}}}", "did you mean `tools`"),
         ("{\"version\": 2}", "newer khabot"),
         ("", "empty"),
         (&"[".repeat(100_000), "nesting"),

@@ -90,11 +90,7 @@ impl Service {
     }
 
     pub fn session(&self, origin: Origin) -> Arc<Session> {
-        Session::new(
-            self.0.hub.clone(),
-            Caller::new(Caller::OWNER.into(), origin),
-            Attachment::None,
-        )
+        Session::new(self.0.hub.clone(), Caller::owner(origin), Attachment::None)
     }
 
     pub fn link(&self, session: &Session, name: &str) -> RpcResult<Arc<Link>> {
@@ -197,7 +193,7 @@ impl ControlApiServer for Service {
         server: Option<String>,
         profile: Option<String>,
     ) -> RpcResult<Tools> {
-        let caller = Caller { profile, ..Caller::new(Caller::OWNER.into(), origin) };
+        let caller = Caller { profile, ..Caller::owner(origin) };
         let session = Session::new(self.0.hub.clone(), caller, Attachment::None);
         let links = self.links(&session, server.as_deref())?;
         let reach = session.survey().await.map_err(refusal)?;

@@ -168,10 +168,7 @@ impl Sessions {
                 "`workspace` must be the full path of a folder",
             ));
         }
-        Ok(Caller {
-            profile: Some(profile.into()),
-            ..Caller::new(Caller::OWNER.into(), origin(workspace))
-        })
+        Ok(Caller { profile: Some(profile.into()), ..Caller::owner(origin(workspace)) })
     }
 
     /// At the limit, the session that has been idle longest goes.
