@@ -1,7 +1,7 @@
 //! Tools that use the parts of the protocol which differ between its eras.
 
 use crate::server::{Reply, Request, error};
-use crate::tools::say;
+use crate::tools::{say, until_exists};
 use serde_json::{Value, json};
 
 const TASKS: &str = "io.modelcontextprotocol/tasks";
@@ -109,6 +109,7 @@ pub async fn call(name: &str, request: &Request) -> Result<Reply, Reply> {
     }
     Ok(match name {
         "elicit" => {
+            until_exists(request.params["arguments"]["after"].as_str().unwrap_or("/")).await;
             let answers = inputs(
                 request,
                 json!({"who": form(text, json!({"name": {"type": "string"}}))}),

@@ -48,6 +48,12 @@ pub fn say(text: impl ToString) -> Reply {
     Reply::Result(json!({"content": [{"type": "text", "text": text.to_string()}]}))
 }
 
+pub async fn until_exists(file: &str) {
+    while !std::path::Path::new(file).exists() {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
 pub async fn call(request: &Request) -> Reply {
     let (server, id, arguments) = (&request.server, &request.id, &request.params["arguments"]);
     let text = arguments["text"].as_str().unwrap_or_default();
@@ -90,9 +96,8 @@ pub async fn call(request: &Request) -> Reply {
             say("done")
         }
         "wait" => {
-            while !std::path::Path::new(text).exists() {
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
+            until_exists(text).await;
+            server.record(&json!({"method": "released"}));
             say("released")
         }
         "crash" => {

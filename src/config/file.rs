@@ -27,6 +27,11 @@ impl SettingsFile {
         self.last_read.as_ref()?.as_deref().ok()
     }
 
+    /// What that text says by itself, with nothing kept from earlier versions.
+    pub fn as_written(&self) -> Option<Settings> {
+        Some(Settings::parse(self.text()?, &Settings::default()).ok()?.0)
+    }
+
     /// Reads the file again, and says whether it had changed.
     pub fn reload(&mut self) -> bool {
         self.take(read(&self.path))

@@ -64,17 +64,22 @@ impl Profile {
     /// A resource comes with its server if the profile has all of that, or else by its URI.
     pub fn allows_resource(&self, server: &str, prefix: &str, uri: &str) -> bool {
         let whole = [format!("{server}__*"), format!("{prefix}__*")];
-        // The server will resolve `..` and escapes, so the patterns must see the result.
-        let resolved = url::Url::parse(uri).map_or(uri.into(), String::from);
-        let resolved = percent_encoding::percent_decode_str(&resolved).decode_utf8_lossy();
-        let is_named = !resolved.contains("..") && any_matches(&self.resources, &[&resolved]);
-        (is_named || any_matches(&self.tools, &whole))
-            && !self.hides(&whole)
-            && !self.hides(&[uri, &resolved])
+        // A server may decode escapes and resolve paths, so a pattern means nothing for a URI that
+        // has another spelling.
+        let decoded = percent_encoding::percent_decode_str(uri).decode_utf8_lossy();
+        let path = decoded.split_once("://").map_or(&*decoded, |(_, path)| path);
+        let is_plain =
+            !["..", "//", "/./", "\\", "\t", "\n", "\r"].iter().any(|detour| path.contains(detour));
+        let hides_uris =
+            self.hide.iter().any(|pattern| pattern.matcher.to_string().contains([':', '/']));
+        let is_named = is_plain && any_matches(&self.resources, &[&decoded]);
+        let is_hidden =
+            self.hides(&whole) || self.hides(&[uri, &decoded]) || (hides_uris && !is_plain);
+        (is_named || any_matches(&self.tools, &whole)) && !is_hidden
     }
 
-    /// False only if nothing of the server can be in the profile, so it need not even be discovered.
-    pub fn may_reach(&self, server: &str, prefixes: &[&str]) -> bool {
+    /// False only if none of the server's tools and prompts can be in the profile.
+    pub fn may_name(&self, server: &str, prefixes: &[&str]) -> bool {
         let could_match = |pattern: &Pattern, prefix: &str| {
             let stem = format!("{prefix}__").to_lowercase();
             prefix.is_empty()
@@ -83,7 +88,11 @@ impl Profile {
         };
         let is_wanted =
             |pattern| prefixes.iter().chain([&server]).any(|prefix| could_match(pattern, prefix));
-        (!self.resources.is_empty() || self.tools.iter().any(is_wanted))
-            && !self.hides(&[format!("{server}__*")])
+        self.tools.iter().any(is_wanted) && !self.hides(&[format!("{server}__*")])
+    }
+
+    /// Any server could have a resource that the profile names.
+    pub fn names_resources(&self) -> bool {
+        !self.resources.is_empty()
     }
 }

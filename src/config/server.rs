@@ -132,9 +132,9 @@ impl ServerSettings {
 }
 
 impl Definition {
-    pub fn callback_port(&self) -> Option<u16> {
+    pub fn remote(&self) -> Option<&RemoteSettings> {
         match &self.transport {
-            Transport::Remote(remote) => remote.oauth.callback_port,
+            Transport::Remote(remote) => Some(remote),
             Transport::Command(_) => None,
         }
     }

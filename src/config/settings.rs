@@ -103,7 +103,12 @@ impl Settings {
             })?;
             Ok(settings)
         })?;
-        Ok((settings, document.warnings()))
+        // A misspelt `permissions` would lift every rule.
+        let warnings = document.warnings();
+        let is_guard = |stray: &&Problem| {
+            ["`permissions`?", "`profiles`?"].iter().any(|guess| stray.message.ends_with(guess))
+        };
+        warnings.iter().find(is_guard).cloned().map_or(Ok((settings, warnings)), Err)
     }
 }
 

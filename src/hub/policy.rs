@@ -1,6 +1,6 @@
 //! What applies to one caller: its profile, and the rules of the home and of its workspace.
 
-use crate::config::{Permissions, Profile, Rule, Settings};
+use crate::config::{Permissions, Profile, Rule, ServerSettings, Settings};
 use crate::wire::{Object, Raw};
 use std::sync::Arc;
 
@@ -18,6 +18,14 @@ impl Policy {
             && self.profile == other.profile
             && self.workspace.as_ref().map(|settings| &settings.permissions)
                 == other.workspace.as_ref().map(|settings| &settings.permissions)
+    }
+
+    /// False only if none of the server's tools and prompts can be in the profile.
+    pub fn may_name(&self, server: &ServerSettings) -> bool {
+        let prefixes = [&*server.prefix, &super::names::sanitize(&server.prefix)].map(String::from);
+        self.profile.as_ref().is_none_or(|profile| {
+            profile.may_name(&server.name, &prefixes.each_ref().map(String::as_str))
+        })
     }
 
     /// The rules that name a tool, by any of its names.

@@ -76,14 +76,10 @@ impl Hub {
             (self.supervisor.servers(), workspace.map(Workspace::servers).unwrap_or_default());
         servers.retain(|server| local.iter().all(|own| own.name != server.name));
         servers.extend(local);
+        // A server of which the caller can have nothing is not even discovered.
+        let wants_all = policy.profile.as_ref().is_some_and(|profile| profile.names_resources());
         servers.retain(|server| {
-            let settings = server.settings();
-            let prefixes =
-                [&settings.prefix, &super::names::sanitize(&settings.prefix)].map(String::clone);
-            let is_within = |profile: &Arc<crate::config::Profile>| {
-                profile.may_reach(&server.name, &prefixes.each_ref().map(String::as_str))
-            };
-            settings.enabled && policy.profile.as_ref().is_none_or(is_within)
+            server.settings().enabled && (wants_all || policy.may_name(&server.settings()))
         });
         servers
     }

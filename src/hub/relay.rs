@@ -7,7 +7,7 @@ use super::session::{Attachment, Session, Use};
 use crate::config::Scope;
 use crate::supervisor::{Backend, Caller, Lease, Link, OfferedRoots, Slot};
 use crate::wire::era::{self, Era};
-use crate::wire::{Event, Object, Outcome, Raw, RpcError, Unanswered};
+use crate::wire::{Event, Object, Outcome, Raw, Unanswered};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
@@ -64,7 +64,7 @@ impl<'a> Errand<'a> {
             );
             return Setback::new(Verdict::TimedOut, text);
         };
-        let text = format!("server `{}` {}", server.name, lease.redact(why.reason()));
+        let text = format!("server `{}` {}", server.name, lease.backend.redact(why.reason()));
         if let Unanswered::Lost(_) = why {
             return Setback::new(Verdict::Unknown, format!("{text}\n{UNKNOWN}"));
         }
@@ -137,7 +137,6 @@ impl Session {
                     if may_go_on(&errand, &lease.backend, &outcome) {
                         outcome = Box::pin(self.conclude(&mut errand, &lease, outcome)).await?;
                     }
-                    let outcome = without_secrets(&lease, outcome);
                     return Ok(if is_restarted {
                         outcome.map(|result| with_note(result, &link.server.name))
                     } else {
@@ -191,6 +190,7 @@ impl Session {
             .relay(method, params, meta, errand.capabilities(backend))
             .on_behalf_of(self.asker(errand.link));
         let (mut questions, mut deadline) = (None::<FuturesUnordered<_>>, Instant::now() + limit);
+        let mut holds_guesses = false;
         loop {
             let event = match questions.as_mut().filter(|open| !open.is_empty()) {
                 None => tokio::time::timeout_at(deadline, call.next())
@@ -211,6 +211,7 @@ impl Session {
                 }
                 Event::Notice(message) => inquiry.log(message),
                 Event::Question(request, reply) => {
+                    holds_guesses |= request.parent.is_none();
                     questions
                         .get_or_insert_default()
                         .push(self.pass_question(inquiry, backend, request, reply));
@@ -222,7 +223,11 @@ impl Session {
                 }
                 Event::Answered(outcome) => {
                     lease.answered();
-                    return Ok(outcome);
+                    // Another of this client's calls may be the one that waits for these answers.
+                    if let Some(open) = questions.filter(|_| holds_guesses) {
+                        open.count().await;
+                    }
+                    return Ok(backend.without_secrets(outcome));
                 }
                 Event::Failed(why) => return Err(Lapse::Unanswered(why)),
             }
@@ -258,19 +263,6 @@ fn may_go_on(errand: &Errand, backend: &Backend, outcome: &Outcome) -> bool {
     errand.needs_legacy_task
         || (backend.greeting.era == Era::Modern
             && result.may_have("resultType", |value| !value.starts_with(r#""complete""#)))
-}
-
-/// Errors often quote the key that was refused. Other results are the tool's own business.
-fn without_secrets(lease: &Lease, outcome: Outcome) -> Outcome {
-    let redacted = |json: &Raw| Raw::parse(&lease.redact(json.text())).ok();
-    let withheld = || RpcError::internal("the server's error held a secret, and is withheld");
-    match outcome {
-        Err(error) => Err(redacted(&error.0).map_or_else(withheld, RpcError)),
-        Ok(result) if lease.has_secrets() && result.has_flag("isError") => {
-            redacted(&result).ok_or_else(withheld)
-        }
-        result => result,
-    }
 }
 
 fn with_note(result: Raw, server: &str) -> Raw {

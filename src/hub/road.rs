@@ -114,6 +114,13 @@ impl Session {
         let prompt = reach.view.find(Kind::Prompts, &name).expect("it was found");
         let link = &reach.links[prompt.source];
         record.server = Some(link.server.clone());
+        if !prompt.is_listed() {
+            return Err(Setback::new(
+                Verdict::Denied,
+                format!("a rule of the user's denies `{name}`"),
+            )
+            .into());
+        }
         Ok(self
             .relay(Errand::new(
                 inquiry,

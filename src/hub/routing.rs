@@ -48,7 +48,11 @@ impl Session {
             Ok::<_, Failure>(())
         };
         let mut waking = FuturesUnordered::new();
-        for link in reach.links.iter().filter(|_| !is_denied) {
+        for link in reach
+            .links
+            .iter()
+            .filter(|link| !is_denied && reach.view.policy.may_name(&link.server.settings()))
+        {
             waking.push(wake(link));
         }
         let mut down = None;

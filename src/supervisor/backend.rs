@@ -7,7 +7,7 @@ use super::subscription::Subscription;
 use super::{Catalog, Kind, approvals, repair};
 use crate::wire::era::{self, Era};
 use crate::wire::mirror::Mirrors;
-use crate::wire::{Call, MAX_FRAME, Object, Raw, code};
+use crate::wire::{Call, MAX_FRAME, Object, Outcome, Raw, RpcError, code};
 use foldhash::{HashMap, HashSet, HashSetExt};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -116,6 +116,27 @@ impl Backend {
             remote.mirrors.lock().insert(name.into(), mirrors);
         }
         Ok(())
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.inbox.log.redact(text)
+    }
+
+    /// Errors often quote the key that was refused. Other results are the tool's own business.
+    pub fn without_secrets(&self, outcome: Outcome) -> Outcome {
+        let redacted = |json: &Raw| Raw::parse(&self.redact(json.text())).ok();
+        let withheld = || RpcError::internal("the server's error held a secret, and is withheld");
+        let may_quote_one = |result: &Raw| {
+            result.may_have("isError", |value| value.starts_with("true"))
+                || result.may_have("status", |value| value.starts_with(r#""failed""#))
+        };
+        match outcome {
+            Err(error) => Err(redacted(&error.0).map_or_else(withheld, RpcError)),
+            Ok(result) if self.inbox.log.has_secrets() && may_quote_one(&result) => {
+                redacted(&result).ok_or_else(withheld)
+            }
+            result => result,
+        }
     }
 
     /// Any answer at all, even an error, shows that it is alive.

@@ -90,7 +90,9 @@ fn workspace(origin: &Origin, first_root: Option<&Path>) -> Option<PathBuf> {
         let mut projects = folder.ancestors().take_while(|path| is_project(path));
         Some(projects.find(|path| path.join(".git").exists()).unwrap_or(&folder).into())
     };
-    let project = origin.environment.get("CLAUDE_PROJECT_DIR").map(Path::new);
+    // A caller with no folder of its own has only borrowed the daemon's environment.
+    let project =
+        origin.folder.as_ref().and(origin.environment.get("CLAUDE_PROJECT_DIR")).map(Path::new);
     let named = [origin.workspace.as_deref(), first_root, project];
     named.into_iter().flatten().find_map(real).or_else(enclosing).filter(|path| is_project(path))
 }

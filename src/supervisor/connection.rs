@@ -36,7 +36,7 @@ impl Connection {
                 Ok(Self { peer, pid, remote: None })
             }
             Target::Remote(endpoint, _) => {
-                let remote = Arc::new(Remote::new(endpoint.clone(), peer.clone(), inbox)?);
+                let remote = Arc::new(Remote::new((**endpoint).clone(), peer.clone(), inbox)?);
                 tasks.spawn(remote.clone().run());
                 Ok(Self { peer, pid: None, remote: Some(remote) })
             }

@@ -4,7 +4,7 @@ use super::server_log::ServerLog;
 use super::{OfferedRoots, Server};
 use crate::wire::era::Era;
 use crate::wire::{
-    Event, Handler, Malformed, Message, Notification, Object, Outbox, Outcome, Peer, Raw, Request,
+    Event, Handler, Malformed, Message, Notification, Outbox, Outcome, Peer, Raw, Request,
     RpcError, Unattributed,
 };
 use serde_json::json;
@@ -107,7 +107,7 @@ impl Handler for Inbox {
                 notification.params = Raw::parse(&self.log.redact(&text))
                     .ok()
                     .and_then(|params| params.object())
-                    .unwrap_or_else(Object::default);
+                    .unwrap_or_default();
                 _ = self
                     .peer
                     .attribute(notification.parent.take().as_ref(), Event::Notice(notification));

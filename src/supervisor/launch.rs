@@ -18,6 +18,7 @@ pub struct Launch {
     /// Callers whose launches have the same identity share an instance.
     pub identity: String,
     pub catalog_key: String,
+    pub principal: Arc<str>,
     pub workspace: Option<PathBuf>,
     /// The one client that the instance belongs to, under `scope: client`.
     pub client: Option<u64>,
@@ -29,7 +30,7 @@ pub struct Launch {
 pub enum Target {
     Process(Program),
     /// With a login, unless the settings give an `Authorization` header.
-    Remote(Endpoint, Option<(Arc<Login>, OAuthClient)>),
+    Remote(Box<Endpoint>, Option<(Arc<Login>, OAuthClient)>),
 }
 
 #[derive(Clone, PartialEq)]
@@ -107,6 +108,7 @@ impl Launch {
             target,
             identity: digest(&(declared, folder.to_string_lossy(), client, &caller.principal)),
             catalog_key: catalog_key(definition, caller),
+            principal: caller.principal.clone(),
             workspace,
             client,
             roots: if roots.is_empty() { OfferedRoots::None } else { OfferedRoots::Folders(roots) },

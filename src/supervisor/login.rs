@@ -57,6 +57,8 @@ pub struct Login {
     grant: Arc<tokio::sync::Mutex<Option<Option<Grant>>>>,
     /// What the server last demanded.
     challenge: Mutex<Option<String>>,
+    /// The last few tokens, which the server could quote back.
+    sent: Mutex<Vec<String>>,
 }
 
 /// A login that waits for the user's browser to come back.
@@ -70,7 +72,13 @@ pub struct PendingLogin {
 
 impl Login {
     pub(super) fn new(url: Url, vault: Vault) -> Self {
-        Self { url, vault, grant: Arc::default(), challenge: Mutex::default() }
+        Self {
+            url,
+            vault,
+            grant: Arc::default(),
+            challenge: Mutex::default(),
+            sent: Mutex::default(),
+        }
     }
 
     fn vault_name(&self) -> String {
@@ -141,6 +149,18 @@ impl Login {
             login.save(grant).await
         };
         tokio::spawn(refresh).await?
+    }
+
+    pub(super) fn tokens_sent(&self) -> Vec<String> {
+        self.sent.lock().clone()
+    }
+
+    fn note_sent(&self, token: &String) {
+        let mut sent = self.sent.lock();
+        if !sent.contains(token) {
+            sent.insert(0, token.clone());
+            sent.truncate(3);
+        }
     }
 
     pub(super) fn has_been_challenged(&self) -> bool {
@@ -256,7 +276,7 @@ impl Credentials for ServerLogin {
                 _ = self.login.refresh(old.token()).await;
                 grant = self.login.grant().await?;
             }
-            Ok(grant.and_then(|grant| grant.token()))
+            Ok(grant.and_then(|grant| grant.token()).inspect(|token| self.login.note_sent(token)))
         };
         token.map(|token| token.map_err(|error| self.explain(&error))).boxed()
     }

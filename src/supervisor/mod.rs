@@ -144,6 +144,15 @@ impl Supervisor {
         }
     }
 
+    /// Stops all that ran for a token, so that nothing of it passes to a later one of its name.
+    pub fn dismiss(&self, principal: &str) {
+        for instance in self.all_servers().iter().flat_map(|server| server.instances()) {
+            if *instance.launch.principal == *principal {
+                instance.stop("was stopped, as its token was revoked");
+            }
+        }
+    }
+
     pub fn vault(&self) -> &Vault {
         &self.common.vault
     }

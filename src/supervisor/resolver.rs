@@ -149,7 +149,7 @@ impl<'a> Resolver<'a> {
         let credentials =
             login.clone().map(|login| Arc::new(ServerLogin { server: server.into(), login }) as _);
         let endpoint = Endpoint { url, headers: map, proxy, credentials };
-        Ok((Target::Remote(endpoint, login.map(|login| (login, client))), declared))
+        Ok((Target::Remote(endpoint.into(), login.map(|login| (login, client))), declared))
     }
 
     /// The daemon may have been started by an editor that knew of no proxy.

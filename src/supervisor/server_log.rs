@@ -1,5 +1,7 @@
 //! What an instance prints and what happens to it, without its secrets.
 
+use super::launch::{Launch, Target};
+use super::login::Login;
 use crate::store::LogFile;
 use crate::wire::lines::{Line, LineCodec};
 use futures_util::StreamExt;
@@ -18,14 +20,19 @@ const SHORTEST_SECRET: usize = 6;
 pub struct ServerLog {
     file: Arc<LogFile>,
     secrets: Vec<String>,
+    login: Option<Arc<Login>>,
     tail: Mutex<VecDeque<String>>,
 }
 
 impl ServerLog {
-    pub fn new(file: Arc<LogFile>, secrets: &[String]) -> Self {
+    pub fn new(file: Arc<LogFile>, launch: &Launch) -> Self {
+        let login = match &launch.target {
+            Target::Remote(_, Some((login, _))) => Some(login.clone()),
+            _ => None,
+        };
         // Output is read by the line, so a key of several lines is hidden line by line.
         let mut secrets: Vec<_> =
-            secrets.iter().flat_map(|secret| secret.lines()).map(String::from).collect();
+            launch.secrets.iter().flat_map(|secret| secret.lines()).map(String::from).collect();
         // Servers often log JSON.
         let escaped = secrets.iter().map(|secret| serde_json::json!(secret).to_string());
         secrets
@@ -33,11 +40,19 @@ impl ServerLog {
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         secrets.dedup();
-        Self { file, secrets, tail: Mutex::default() }
+        Self { file, secrets, login, tail: Mutex::default() }
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
+        let tokens = self.login.as_ref().map(|login| login.tokens_sent()).unwrap_or_default();
+        self.secrets
+            .iter()
+            .chain(&tokens)
+            .fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        !self.secrets.is_empty() || self.login.is_some()
     }
 
     /// `source` is `khabot` for the hub's own remarks, or the stream that the text came from.

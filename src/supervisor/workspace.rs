@@ -49,16 +49,17 @@ impl Workspace {
         let mut state = self.state.lock();
         let is_edited = state.file.reload_if_present();
         let trusted_text = self.common.trust.lock().workspaces.get(&self.path).cloned();
-        // Deleting the file takes nothing away from the trust in the folder.
+        // A file with no servers, or no file, takes nothing away from the trust in the folder.
         let has_servers =
-            state.file.good.as_ref().is_none_or(|settings| !settings.servers.is_empty());
+            || state.file.as_written().is_none_or(|settings| !settings.servers.is_empty());
         let is_trusted =
-            trusted_text.is_some_and(|text| state.file.text() == Some(&text) || !has_servers);
+            trusted_text.is_some_and(|text| state.file.text() == Some(&text) || !has_servers());
         if !is_edited && is_trusted == state.is_trusted {
             return false;
         }
         state.is_trusted = is_trusted;
-        let settings = state.file.good.clone().filter(|_| is_trusted).unwrap_or_default();
+        // Only what the user was shown may run, so not a server kept from an earlier text.
+        let settings = is_trusted.then(|| state.file.as_written()).flatten().unwrap_or_default();
         reconcile(&mut state.servers, &settings.servers, &self.common, Some(&self.path));
         true
     }

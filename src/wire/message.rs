@@ -60,8 +60,7 @@ impl Malformed {
     }
 
     fn new(error: RpcError, head: &[u8], tail: &[u8]) -> Self {
-        let excerpt = String::from_utf8_lossy(&head[..head.len().min(2000)]).into_owned();
-        Self { error, outline: Outline::salvage(head, tail), excerpt }
+        Self { error, outline: Outline::salvage(head, tail), excerpt: super::excerpt(head, 2000) }
     }
 
     pub fn into_response(self) -> Message {

@@ -29,3 +29,14 @@ pub const MAX_FRAME: usize = 64 << 20;
 pub fn too_large() -> String {
     format!("the message is larger than the limit of {} MiB", MAX_FRAME >> 20)
 }
+
+/// The start of some output, cut between words: half of a secret could not be redacted.
+pub fn excerpt(output: &[u8], limit: usize) -> String {
+    let Some((start, _)) = output.split_at_checked(limit).filter(|(_, rest)| !rest.is_empty())
+    else {
+        return String::from_utf8_lossy(output).into();
+    };
+    let end =
+        start.iter().rposition(|byte| byte.is_ascii_whitespace() || *byte == b'"').unwrap_or(0);
+    format!("{}…", String::from_utf8_lossy(&start[..end]))
+}

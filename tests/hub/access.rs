@@ -82,6 +82,11 @@ fn a_denied_tool_is_not_listed_and_not_run_by_any_door() {
         assert_has(client.fails("m__recall", json!({})), &["`M__re*` denies"]);
     }
     assert_has(hub.fails(&["call", "m__recall"]), &["denies"]);
+    hub.also(json!({"permissions": {"deny": ["m__*"]}}));
+    assert_has(
+        hub.editor().error("prompts/get", json!({"name": "m__greet"})).to_string(),
+        &["denies"],
+    );
     assert_eq!(hub.journal("m", "tools/call").len(), 1);
 }
 

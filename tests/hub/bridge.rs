@@ -394,3 +394,49 @@ fn sessionless_clients_with_one_token_do_not_get_each_others_questions() {
     hub.await_journal("m", "tools/call", 1);
     assert_has(asker.fails("m__elicit", json!({})), &["`scope: client`"]);
 }
+
+#[test]
+fn a_question_is_not_lost_with_the_parallel_call_that_it_was_given_to() {
+    let hub = Hub::of(&[("m", "good")]);
+    let mut editor = able_client(&hub, Era::Legacy);
+    editor.assert_echoes("m");
+    let asking = editor.start_call("m__elicit", json!({"after": hub.file("go")}));
+    let newer = editor.start_call("m__wait", hub.until_released());
+    hub.await_journal("m", "tools/call", 3);
+    hub.folder("go");
+    let question = editor.incoming("elicitation/create");
+    editor.unread.push(question);
+    hub.release();
+    hub.await_journal("m", "released", 1);
+    editor.assert_echoes("m");
+    editor.answer("elicitation/create", named());
+    assert_has(text(&editor.finish(&asking)), &["you"]);
+    assert_eq!(text(&editor.finish(&newer)), "released");
+}
+
+#[test]
+fn a_question_is_refused_while_it_could_be_a_cancelled_calls() {
+    let hub = Hub::of(&[("m", "good")]);
+    let (mut first, mut second) = (hub.editor(), able_client(&hub, Era::Legacy));
+    second.assert_echoes("m");
+    let cancelled = first.start_call("m__wait", hub.until_released());
+    hub.await_journal("m", "tools/call", 2);
+    first.cancel(&cancelled);
+    hub.await_journal("m", "aborted", 1);
+    assert_has(second.fails("m__elicit", json!({})), &["`scope: client`"]);
+}
+
+#[test]
+fn a_question_crosses_two_hubs() {
+    let (inner, outer) = (Hub::of(&[("m", "good")]), Hub::new());
+    let url = format!("http://{}/mcp", inner.http().address);
+    outer.servers(json!({"far": {"url": url, "headers": {"Authorization": format!("Bearer {}", inner.read("token").trim())}}}));
+    for era in [Era::Legacy, Era::Modern] {
+        assert_has(
+            text(
+                &able_client(&outer, era).converse("far__m__elicit", json!({}), named()).1["result"],
+            ),
+            &["you"],
+        );
+    }
+}

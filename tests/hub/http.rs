@@ -6,7 +6,7 @@ fn initialize() -> Value {
     json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2025-11-25", "capabilities": {}}})
 }
 
-fn open_session(http: &Http) -> Http {
+pub fn open_session(http: &Http) -> Http {
     http.header("mcp-session-id", &http.post(initialize()).headers["mcp-session-id"])
 }
 

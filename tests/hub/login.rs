@@ -111,3 +111,13 @@ fn the_address_can_be_pasted_and_one_with_another_state_is_ignored() {
     }));
     hub.editor().assert_echoes("m");
 }
+
+#[test]
+fn a_token_that_the_server_quotes_is_redacted_and_goes_with_its_server() {
+    let (hub, _mock) = guarded("modern");
+    log_in(&hub);
+    let sent = hub.journal("m", "POST").pop().unwrap()["headers"]["authorization"].take();
+    assert_eq!(hub.editor().fails("m__fail", json!({"text": sent})), "Bearer [redacted]");
+    hub.ok(&["remove", "m"]);
+    assert_eq!(hub.files_holding("access-"), "");
+}

@@ -45,6 +45,8 @@ fn what_is_outside_the_profile_cannot_be_listed_called_read_or_completed() {
             "khabot://part/mock://part/own",
             "mock://whole/items/secret",
             "mock://whole/items/x/../%73ecret",
+            "mock://whole/items//secret",
+            "mock://whole/items/x/..%2Fsecret",
             "mock://part/items/{id}",
         ] {
             for (method, params) in [
@@ -83,6 +85,14 @@ fn a_profile_can_name_resources_and_takes_effect_on_save() {
     for uri in ["mock://m/own", "mock://m/items/../own", "mock://m/items/..%2Fown"] {
         editor.error("resources/read", json!({"uri": uri}));
     }
+    hub.ok(&["stop"]);
+    let starts = hub.journal("m", "start").len();
+    editor.error("tools/call", json!({"name": "m__echo"}));
+    assert_eq!(
+        hub.journal("m", "start").len(),
+        starts,
+        "a call outside the profile starts nothing"
+    );
 }
 
 #[test]
@@ -155,6 +165,7 @@ fn calls_past_a_servers_concurrency_wait_and_can_be_cancelled() {
         editor.start_call("m__crash", json!({})),
         editor.start_call("m__echo", json!({"text": "hi"})),
     );
+    editor.result("ping", json!({}));
     editor.cancel(&dropped);
     assert_eq!(hub.audit(1)[0]["tool"], "m__crash");
     assert_eq!(hub.journal("m", "tools/call").len(), 1);

@@ -53,6 +53,7 @@ fn a_bad_edit_keeps_the_last_good_settings_and_says_where_it_is() {
         ("{\"permissions\": {\"deny\": [\"x(\"]}}", "closing `)`"),
         ("{\"permissions\": {\"denny\": [\"*\"]}}", "did you mean `deny`"),
         ("{\"profiles\": {\"p\": {\"tool\": []}}}", "did you mean `tools`"),
+        ("{\"permission\": {}}", "did you mean `permissions`"),
         ("{\"version\": 2}", "newer khabot"),
         ("", "empty"),
         (&"[".repeat(100_000), "nesting"),
@@ -71,7 +72,7 @@ fn a_bad_edit_keeps_the_last_good_settings_and_says_where_it_is() {
 #[test]
 fn one_bad_entry_or_stray_key_is_reported_and_the_rest_load() {
     let hub = Hub::new();
-    hub.settings(json!({"permisions": {}, "mcpServers": {
+    hub.settings(json!({"deamon": {}, "mcpServers": {
         "empty": {},
         "both": {"command": "x", "url": "http://127.0.0.1:1"},
         "schemeless": {"url": "127.0.0.1:1/mcp"},
@@ -88,7 +89,7 @@ fn one_bad_entry_or_stray_key_is_reported_and_the_rest_load() {
         "${input:key}",
         "one of: workspace",
         "`timeoutSeconds`?",
-        "`permissions`?",
+        "`daemon`?",
     ];
     assert_has(String::from_utf8(output.stderr).unwrap(), &faults);
 }

@@ -28,7 +28,8 @@ fn revoking_ends_calls_in_flight() {
         client.start_call("m__wait", hub.until_released());
         hub.await_journal("m", "tools/call", 1);
         hub.ok(&["token", "revoke", "t"]);
-        hub.await_journal("m", "aborted", 1);
+        assert_eq!(hub.audit(1).len(), 1);
+        eventually("its instance ended", || !is_alive(&hub.journal("m", "start")[0]["pid"]));
     }
 }
 
@@ -86,4 +87,22 @@ fn a_token_is_held_to_its_limits_and_others_are_not() {
     hub.release();
     client.finish(&running);
     assert_has(client.fails("m__echo", json!({})), &["1 calls a minute"]);
+}
+
+#[test]
+fn a_new_token_inherits_nothing_from_an_old_one_of_its_name() {
+    let hub = Hub::of(&[("m", "good")]);
+    Client::http(hub.token(&["t"]), Era::Modern).says("m__remember", json!({"text": "old"}));
+    hub.ok(&["token", "revoke", "t"]);
+    assert_eq!(Client::http(hub.token(&["t"]), Era::Modern).get("m__recall"), "");
+}
+
+#[test]
+fn a_token_that_opens_too_many_sessions_loses_its_own() {
+    let hub = Hub::new();
+    hub.settings(json!({"daemon": {"maxSessions": 4}}));
+    let owner = crate::http::open_session(&hub.http());
+    let greedy = hub.token(&["t"]);
+    (0..10).for_each(|_| assert_eq!(status_of(&greedy), 200));
+    assert_eq!(owner.post(json!({"jsonrpc": "2.0", "id": 1, "method": "ping"})).status, 200);
 }

@@ -108,3 +108,17 @@ fn nothing_runs_in_a_workspace_whose_rules_cannot_be_read() {
     hub.status();
     editor.assert_echoes("m");
 }
+
+#[test]
+fn trust_runs_only_what_the_file_says_now() {
+    let hub = Hub::of(&[("m", "good")]);
+    for later in
+        [r#"{"mcpServers": {} ,,}"#, r#"{"mcpServers": {"local": {"command": "true", "args": 5}}}"#]
+    {
+        plant(&hub, json!({"mcpServers": {"local": hub.mock("local", "good")}}));
+        let mut editor = hub.editor();
+        plant(&hub, later);
+        hub.run(&["trust", "--yes"]);
+        assert!(!editor.has_tool("local__echo") && hub.journal("local", "start").is_empty());
+    }
+}

@@ -49,11 +49,19 @@ impl AccessApiServer for Service {
     }
 
     async fn revoke_token(&self, name: String) -> RpcResult<()> {
-        self.0.keys.revoke(&name).map_err(refusal)
+        self.0.keys.revoke(&name).map_err(refusal)?;
+        self.0.hub.supervisor.dismiss(&name);
+        Ok(())
     }
 
     async fn callback_port(&self, origin: Origin, server: String) -> RpcResult<Option<u16>> {
-        Ok(self.link(&self.session(origin), &server)?.server.settings().definition.callback_port())
+        Ok(self
+            .link(&self.session(origin), &server)?
+            .server
+            .settings()
+            .definition
+            .remote()
+            .and_then(|remote| remote.oauth.callback_port))
     }
 
     async fn begin_login(

@@ -6,7 +6,7 @@ use super::{
 use crate::api::keys::Keys;
 use crate::config::{Environment, did_you_mean, edit};
 use crate::hub::{Attachment, Hub, Session, Stop};
-use crate::supervisor::{Caller, Failure, Kind, Link, Origin, PendingLogin};
+use crate::supervisor::{Caller, Failure, Kind, Link, Origin, PendingLogin, Server};
 use crate::wire::{Handler, Message, Outbox, Outcome, Raw, Request, RpcError};
 use futures_util::future::join_all;
 use jsonrpsee::core::{RpcResult, async_trait};
@@ -166,12 +166,23 @@ impl ControlApiServer for Service {
     async fn remove(&self, name: String) -> RpcResult<()> {
         let hub = &self.0.hub;
         edit::remove_server(&hub.home.settings(), &name).map_err(refusal)?;
-        hub.supervisor
-            .servers()
-            .iter()
-            .filter(|server| server.name == name)
-            .for_each(|server| server.approvals.forget());
+        let removed = hub.supervisor.servers().into_iter().find(|server| server.name == name);
         hub.reload();
+        if let Some(server) = removed {
+            server.approvals.forget();
+            let url = |server: &Server| {
+                server.settings().definition.remote().map(|remote| remote.url.clone())
+            };
+            if url(&server).is_some()
+                && hub.supervisor.all_servers().iter().all(|other| url(other) != url(&server))
+            {
+                let caller = Caller::owner(Origin {
+                    environment: self.0.environment.clone(),
+                    ..Origin::default()
+                });
+                _ = Link::new(server, caller.into(), false).log_out().await;
+            }
+        }
         self.note_trust(|trust| _ = trust.added_in.remove(&name));
         Ok(())
     }

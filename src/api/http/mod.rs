@@ -51,7 +51,9 @@ async fn attend(stream: TcpStream, site: Arc<Site>) {
         let response = site.route(request, &is_admitted).await;
         Ok::<_, Infallible>(response.unwrap_or_else(Refusal::into_response))
     });
-    let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+    let connection = http1::Builder::new()
+        .auto_date_header(false)
+        .serve_connection(TokioIo::new(stream), service);
     let mut connection = std::pin::pin!(connection);
     if tokio::time::timeout(ADMISSION, &mut connection).await.is_err() && is_admitted.load(Relaxed)
     {

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use http::{StatusCode, Uri};
 use parking_lot::Mutex;
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -171,20 +172,25 @@ impl Sessions {
         Ok(Caller { profile: Some(profile.into()), ..Caller::owner(origin(workspace)) })
     }
 
-    /// At the limit, the session that has been idle longest goes.
+    /// At the limit, the token with the most sessions loses the one that has been idle longest.
     fn make_room(&self) -> Result<(), Refusal> {
         let limit = self.control.hub.supervisor.settings().daemon.max_sessions;
         let mut table = self.table.lock();
         if table.named.len() + table.shared.len() < limit {
             return Ok(());
         }
-        let oldest =
-            table.named.values().chain(table.shared.values()).filter_map(Seat::idle_since).min();
+        let seats = || table.named.values().chain(table.shared.values());
+        let holder = |seat: &Seat| seat.grant.as_ref().map(Arc::as_ptr);
+        let mut counts = HashMap::<_, usize>::default();
+        seats().for_each(|seat| *counts.entry(holder(seat)).or_default() += 1);
+        let idle =
+            seats().filter_map(|seat| Some((Reverse(counts[&holder(seat)]), seat.idle_since()?)));
+        let oldest = idle.min().map(|(_, since)| since);
         let oldest = oldest.ok_or_else(|| {
             let message = format!("all {limit} sessions are in use; see `daemon.maxSessions`");
             Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message)
         })?;
-        table.end_idle(|since| since <= oldest);
+        table.end_idle(|since| since == oldest);
         Ok(())
     }
 

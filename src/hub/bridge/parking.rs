@@ -14,7 +14,7 @@ use std::task::Poll;
 use tokio_util::task::AbortOnDropHandle;
 
 /// Tells the hub's states from those of modern backends, which pass through.
-const STATE_PREFIX: &str = "khabot.";
+pub(super) const STATE_PREFIX: &str = "khabot.";
 /// A legacy backend sends questions one by one. Those this close together share a round.
 const GATHERING: std::time::Duration = std::time::Duration::from_millis(20);
 const MAX_PARKED: usize = 1024;

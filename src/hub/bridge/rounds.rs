@@ -1,5 +1,6 @@
 //! Answers that are not the end of a call: a backend wants input, a visit to a page, or a task.
 
+use super::parking::STATE_PREFIX;
 use crate::hub::Session;
 use crate::hub::audit::Verdict;
 use crate::hub::inquiry::Inquiry;
@@ -34,7 +35,9 @@ impl Session {
                 {
                     return self.await_task(errand, lease, task).await;
                 }
-                Ok(result) if is("input_required") && !can_pass_through(inquiry, backend) => {
+                Ok(result)
+                    if is("input_required") && !can_pass_through(inquiry, backend, &result) =>
+                {
                     errand
                         .params
                         .retain(|key, _| !matches!(key, "inputResponses" | "requestState"));
@@ -140,9 +143,12 @@ impl Session {
 }
 
 /// Between a modern client and a modern backend the hub need keep no state, unless it has asked
-/// something itself or answers for the client's roots.
-fn can_pass_through(inquiry: &Inquiry, backend: &Backend) -> bool {
+/// something itself or answers for the client's roots, or the backend is another khabot, whose
+/// state this one would take for its own.
+fn can_pass_through(inquiry: &Inquiry, backend: &Backend, result: &Raw) -> bool {
+    let state = result.member("requestState").unwrap_or(Raw::NULL);
     inquiry.era == Era::Modern
+        && !state.string().is_some_and(|state| state.starts_with(STATE_PREFIX))
         && inquiry.round.lock().asked == 0
         && !matches!(backend.inbox.roots, OfferedRoots::Folders(_))
 }

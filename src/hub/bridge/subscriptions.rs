@@ -33,9 +33,10 @@ impl Session {
         let announcements = lease.backend.inbox.announcements.subscribe();
         let subscription = lease.backend.subscribe(&own_uri);
         let accepted = timeout(link.server.settings().startup, subscription.accepted()).await;
-        accepted.map_err(|_| {
+        let accepted = accepted.map_err(|_| {
             RpcError::internal(format!("server `{}` does not answer", link.server.name))
-        })??;
+        })?;
+        lease.backend.without_secrets(accepted.map(|()| Raw::EMPTY))?;
         Ok(Some(Watch { own_uri, subscription, announcements, _hold: lease.hold() }))
     }
 
@@ -48,9 +49,10 @@ impl Session {
         tag: &Object,
     ) {
         let tell = |part: &str| {
-            // The profile may have been narrowed since the client subscribed.
-            if self.is_still_reachable(uri) {
-                let params = tag.clone().with("uri", Raw::of(&format!("{uri}{part}")));
+            // A part may be hidden, and the profile may have been narrowed since.
+            let updated = format!("{uri}{part}");
+            if self.is_still_reachable(&updated) {
+                let params = tag.clone().with("uri", Raw::of(&updated));
                 stream.send(Message::notification("notifications/resources/updated", params));
             }
         };

@@ -7,7 +7,7 @@ use crate::hub::inquiry::Inquiry;
 use crate::hub::relay::{Errand, Setback};
 use crate::supervisor::{Backend, Hold, Lease};
 use crate::wire::era::{self, Era};
-use crate::wire::{Object, Outcome, Raw, Request, RpcError, code};
+use crate::wire::{Object, Outcome, Raw, Request, RpcError, Unanswered, code};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -89,20 +89,25 @@ impl Session {
         }
         let id = request.params.string("taskId").unwrap_or_default().into_owned();
         let principal = self.state.lock().caller.principal.clone();
-        let (mut call, limit) = {
+        let (mut call, backend, limit) = {
             let tasks = self.hub.tasks.0.lock();
             let task = tasks.get(&id).filter(|task| task.principal == principal);
             let task = task.ok_or_else(|| {
                 RpcError::invalid_params("there is no such task; it may have ended with its server")
             })?;
             let params = request.params.with("taskId", task.own_id.clone());
-            (task.backend.ask_as(inquiry.client.capabilities.clone(), method, params), task.limit)
+            (
+                task.backend.ask_as(inquiry.client.capabilities.clone(), method, params),
+                task.backend.clone(),
+                task.limit,
+            )
         };
         let answer = timeout(limit, call.answer())
             .await
             .map_err(|_| RpcError::internal("the task's server does not answer"))?;
-        let result = answer
-            .map_err(|why| RpcError::internal(format!("the task's server {}", why.reason())))??;
+        let lost =
+            |why: Unanswered| RpcError::internal(format!("the task's server {}", why.reason()));
+        let result = backend.without_secrets(answer.map_err(lost).flatten())?;
         if has_ended(&result)
             && let Some(task) = self.hub.tasks.0.lock().get_mut(&id)
         {

@@ -89,7 +89,7 @@ impl Lease {
     /// Shows in the status that a running server takes no calls, until it does again.
     pub fn refused(&self, what: &str) {
         self.claim.0.state.lock().is_ailing = true;
-        self.claim.0.server.fail(&self.redact(what));
+        self.claim.0.server.fail(&self.backend.redact(what));
     }
 
     /// Checks on a backend that let a call time out, and ends it if it is stuck.
@@ -115,13 +115,5 @@ impl Lease {
                 stop.cancel();
             });
         }
-    }
-
-    pub fn has_secrets(&self) -> bool {
-        !self.claim.0.launch.secrets.is_empty()
-    }
-
-    pub fn redact(&self, text: &str) -> String {
-        self.claim.0.log.redact(text)
     }
 }

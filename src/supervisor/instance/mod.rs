@@ -89,7 +89,7 @@ impl Instance {
             linger: Some(Duration::ZERO),
         };
         Self {
-            log: Arc::new(ServerLog::new(server.log.clone(), &launch.secrets)),
+            log: Arc::new(ServerLog::new(server.log.clone(), &launch)),
             server,
             launch,
             state: Mutex::new(state),

@@ -7,7 +7,7 @@ mod streams;
 pub use client::{Credentials, Endpoint, is_loopback};
 
 use super::mirror::Mirrors;
-use super::{Handler, Message, Peer, Raw, Unanswered, era, headers};
+use super::{Handler, Message, Peer, Raw, Unanswered, era, excerpt, headers};
 use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::FutureExt;
@@ -213,7 +213,7 @@ impl<H: Handler> Remote<H> {
     async fn refused(&self, id: &Raw, response: Response) -> Unanswered {
         let status = response.status();
         let body = body::whole(response).await.unwrap_or_default();
-        let excerpt = String::from_utf8_lossy(&body[..body.len().min(300)]);
+        let excerpt = excerpt(&body, 300);
         // The TypeScript SDK's examples, much copied, answer 400 where the specification says 404.
         let is_unknown_session = status == StatusCode::NOT_FOUND
             || (status == StatusCode::BAD_REQUEST && excerpt.to_lowercase().contains("session id"));

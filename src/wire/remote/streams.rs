@@ -4,13 +4,13 @@ use super::Remote;
 use super::body::{self, EVENT_STREAM, Events};
 use crate::wire::{Handler, Message, Raw, Unanswered, headers};
 use anyhow::{Result, bail};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderValue, Method};
 use reqwest::Response;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 /// How often in a row resuming a call's stream may fail before its answer counts as lost.
 const RESUME_TRIES: u32 = 3;
@@ -34,14 +34,18 @@ impl<H: Handler> Remote<H> {
             return Ok(());
         }
         let (mut bookmark, mut failures) = (Bookmark::default(), 0);
-        // Read to its end even after the answer, which lets the connection be used again.
-        self.read(body::events(response), Some(id), &mut bookmark, || true).await?;
+        let mut events = body::events(response);
+        self.read(&mut events, Some(id), &mut bookmark, || self.peer.is_open(id)).await?;
+        if !self.peer.is_open(id) {
+            // A stream that ends soon after its answer leaves a connection that can be used again.
+            _ = timeout(PAUSE, events.count()).await;
+        }
         while self.peer.is_open(id) && bookmark.last_event.is_some() && self.is_legacy() {
             sleep(bookmark.retry.unwrap_or(PAUSE)).await;
             match self.get(&bookmark).await {
                 Ok(response) if body::is_event_stream(&response) => {
                     failures = 0;
-                    self.read(body::events(response), Some(id), &mut bookmark, || {
+                    self.read(&mut body::events(response), Some(id), &mut bookmark, || {
                         self.peer.is_open(id)
                     })
                     .await?;
@@ -66,7 +70,7 @@ impl<H: Handler> Remote<H> {
 
     async fn read(
         &self,
-        mut events: Events,
+        events: &mut Events,
         parent: Option<&Raw>,
         bookmark: &mut Bookmark,
         wants_more: impl Fn() -> bool,
@@ -97,7 +101,7 @@ impl<H: Handler> Remote<H> {
             match self.get(&bookmark).await {
                 Ok(response) if body::is_event_stream(&response) => {
                     has_worked = true;
-                    _ = self.read(body::events(response), None, &mut bookmark, || true).await;
+                    _ = self.read(&mut body::events(response), None, &mut bookmark, || true).await;
                     pause = bookmark.retry.unwrap_or(PAUSE);
                 }
                 Ok(response) if response.status().is_client_error() && has_worked => {
@@ -133,7 +137,7 @@ impl<H: Handler> Remote<H> {
                 .ok_or(())
         };
         let reading =
-            async { Err::<(), ()>(drop(self.read(events, None, &mut bookmark, || true).await)) };
+            self.read(&mut events, None, &mut bookmark, || true).map(|_| Err::<(), ()>(()));
         _ = tokio::try_join!(greeting, reading);
         self.peer.close("closed its event stream");
         Some(())

@@ -3,6 +3,12 @@
 //! The peer pairs responses and progress with the calls that it made, and cancellations with the
 //! requests that it serves. All else goes to a [`Handler`].
 
+mod attribution;
+mod call;
+
+pub use attribution::Unattributed;
+pub use call::Call;
+
 use super::outbox::wake;
 use super::{
     Malformed, Message, Notification, Object, Outbox, Outcome, Raw, Request, RpcError, code,
@@ -13,10 +19,10 @@ use futures_util::future::{AbortHandle, Abortable, BoxFuture, join_all, ready};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 /// Requests that one peer may have running at once.
@@ -53,12 +59,6 @@ pub enum Event {
     Failed(Unanswered),
 }
 
-/// Why a message cannot be given to any call.
-pub enum Unattributed {
-    NoCall,
-    SeveralOwners,
-}
-
 /// Why a call will never get its response.
 #[derive(Clone, Debug)]
 pub enum Unanswered {
@@ -91,6 +91,8 @@ struct State {
     last_id: u64,
     calls: HashMap<u64, Mailbox>,
     serving: HashMap<Raw, AbortHandle>,
+    /// The owners of calls that were cancelled lately, and when.
+    cancelled: VecDeque<(u64, Instant)>,
     closed_because: Option<Arc<str>>,
 }
 
@@ -100,6 +102,7 @@ struct Mailbox {
     place: usize,
     /// The client on whose behalf the call is made.
     owner: Option<u64>,
+    has_had_question: bool,
     interim: VecDeque<Event>,
     last: Option<Event>,
     waker: Option<Waker>,
@@ -139,7 +142,7 @@ impl Peer {
                 stream.enqueue(Message::Request(Request { id, method, params, parent: None }));
         }
         state.calls.insert(key, mailbox);
-        Call { peer: self.clone(), key, is_open: true }
+        Call::new(self.clone(), key)
     }
 
     pub fn notify(&self, method: &'static str, params: Object) {
@@ -149,27 +152,6 @@ impl Peer {
     /// Ends one call that the transport could not carry.
     pub fn fail(&self, id: &Raw, why: Unanswered) {
         self.deliver(id, Event::Failed(why));
-    }
-
-    /// Gives an event to the call `parent`. With no parent it goes to the newest call, provided
-    /// that all open calls are one client's.
-    pub fn attribute(&self, parent: Option<&Raw>, event: Event) -> Result<(), Unattributed> {
-        let state = self.state.lock();
-        let mut open = (state.calls.iter())
-            .filter(|(key, mailbox)| {
-                mailbox.last.is_none() && parent.is_none_or(|id| key_of(id) == Some(**key))
-            })
-            .filter_map(|(key, mailbox)| Some((*key, mailbox.owner?)));
-        let (mut newest, owner) = open.next().ok_or(Unattributed::NoCall)?;
-        for (key, other) in open {
-            if other != owner {
-                return Err(Unattributed::SeveralOwners);
-            }
-            newest = newest.max(key);
-        }
-        drop(state);
-        self.deliver(&Raw::number(newest), event);
-        Ok(())
     }
 
     pub(super) fn is_quiet(&self) -> bool {
@@ -341,71 +323,5 @@ struct Serving {
 impl Drop for Serving {
     fn drop(&mut self) {
         self.peer.state.lock().serving.remove(&self.id);
-    }
-}
-
-/// A request that was sent. Dropping it before its answer cancels it on the other side.
-pub struct Call {
-    peer: Arc<Peer>,
-    key: u64,
-    is_open: bool,
-}
-
-impl Call {
-    /// The next event. None follows `Answered` or `Failed`.
-    pub async fn next(&mut self) -> Event {
-        poll_fn(|context| {
-            let mut state = self.peer.state.lock();
-            let Entry::Occupied(mut entry) = state.calls.entry(self.key) else {
-                return Poll::Pending;
-            };
-            let mailbox = entry.get_mut();
-            if let Some(event) = mailbox.interim.pop_front() {
-                return Poll::Ready(event);
-            }
-            let Some(last) = mailbox.last.take() else {
-                mailbox.waker = Some(context.waker().clone());
-                return Poll::Pending;
-            };
-            entry.remove();
-            self.is_open = false;
-            Poll::Ready(last)
-        })
-        .await
-    }
-
-    /// Skips to the end.
-    pub async fn answer(&mut self) -> Result<Outcome, Unanswered> {
-        loop {
-            match self.next().await {
-                Event::Answered(outcome) => return Ok(outcome),
-                Event::Failed(why) => return Err(why),
-                _ => {}
-            }
-        }
-    }
-
-    /// Lets questions and logs that name no call be attributed to this one.
-    pub fn on_behalf_of(self, client: u64) -> Self {
-        if let Some(mailbox) = self.peer.state.lock().calls.get_mut(&self.key) {
-            mailbox.owner = Some(client);
-        }
-        self
-    }
-
-    /// Never sends a cancellation, which the handshake's requests must not get.
-    pub fn uncancellable(mut self) -> Self {
-        self.is_open = false;
-        self
-    }
-}
-
-impl Drop for Call {
-    fn drop(&mut self) {
-        let mailbox = self.peer.state.lock().calls.remove(&self.key);
-        if self.is_open && mailbox.is_some_and(|mailbox| mailbox.last.is_none()) {
-            let params = Object::default().with("requestId", Raw::number(self.key));
-            self.peer.notify("notifications/cancelled", params);
-        }
     }
 }
