@@ -124,7 +124,8 @@ impl Raw {
                     .trim_start(),
             )
         };
-        text.len() > key.len()
+        // On a short text, setting up the fast search costs more than a plain one.
+        (text.len() > 512 || text.contains(key))
             && memchr::memmem::find_iter(text.as_bytes(), key).filter_map(value).any(starts_so)
     }
 

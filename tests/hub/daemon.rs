@@ -175,3 +175,21 @@ fn the_daemon_keeps_none_of_its_starters_pipes() {
     assert_eq!(output.stdout, b"hi\n");
     assert_eq!(hub.status()["running"], true);
 }
+
+#[test]
+fn the_shim_works_on_non_blocking_descriptors() {
+    let hub = Hub::of(&[("m", "good")]);
+    let (ours, theirs) = UnixStream::pair().unwrap();
+    theirs.set_nonblocking(true).unwrap();
+    let end = || std::os::fd::OwnedFd::from(theirs.try_clone().unwrap());
+    let _shim = Process(hub.command(&["mcp"]).stdin(end()).stdout(end()).spawn().unwrap());
+    drop(theirs);
+    let params = json!({"name": "m__blob", "arguments": {"count": 4 << 20}});
+    writeln!(
+        &ours,
+        "{}",
+        hub.ungreeted(Transport::Stdio, Era::Modern).message("tools/call", params)
+    )
+    .unwrap();
+    assert!(BufReader::new(ours).lines().next().unwrap().unwrap().len() > 4 << 20);
+}

@@ -64,6 +64,10 @@ pub fn run(home: Home, args: &Args) -> Result<ExitCode> {
         "khabot cannot be one of its own servers\nhint: remove its entry from {}",
         home.settings().display()
     );
+    // Some editors hand over their own non-blocking descriptors.
+    for descriptor in [rustix::stdio::stdin(), rustix::stdio::stdout()] {
+        _ = rustix::io::ioctl_fionbio(descriptor, false);
+    }
     let stdout = Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into());
     let editor =
         Arc::new(Editor { ledger: Mutex::default(), all_answered: Condvar::new(), stdout });
