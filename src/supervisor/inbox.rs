@@ -4,8 +4,8 @@ use super::server_log::ServerLog;
 use super::{OfferedRoots, Server};
 use crate::wire::era::Era;
 use crate::wire::{
-    Event, Handler, Malformed, Message, Notification, Outbox, Outcome, Peer, Raw, Request,
-    RpcError, Unattributed,
+    Handler, Malformed, Message, Notification, Outbox, Outcome, Peer, Raw, Request, RpcError,
+    Unattributed,
 };
 use serde_json::json;
 use std::path::PathBuf;
@@ -63,11 +63,11 @@ impl Inbox {
     }
 
     /// Passes a question to the call that it belongs to.
-    async fn ask_the_caller(&self, mut request: Request) -> Outcome {
+    async fn ask_the_caller(&self, request: Request) -> Outcome {
         let (reply, answer) = oneshot::channel();
-        let (method, parent) = (request.method.clone(), request.parent.take());
-        let refusal = match self.peer.attribute(parent.as_ref(), Event::Question(request, reply)) {
-            Ok(()) => {
+        let method = request.method.clone();
+        let refusal = match self.peer.attribute_question(request, reply) {
+            Ok(_open) => {
                 return answer
                     .await
                     .unwrap_or_else(|_| Err(RpcError::internal("the call has ended")));
@@ -108,9 +108,7 @@ impl Handler for Inbox {
                     .ok()
                     .and_then(|params| params.object())
                     .unwrap_or_default();
-                _ = self
-                    .peer
-                    .attribute(notification.parent.take().as_ref(), Event::Notice(notification));
+                self.peer.attribute_notice(notification);
             }
             "notifications/resources/updated" | "notifications/elicitation/complete" => {
                 _ = self.announcements.send(notification)

@@ -440,3 +440,11 @@ fn a_question_crosses_two_hubs() {
         );
     }
 }
+
+#[test]
+fn a_question_that_is_left_unanswered_does_not_block_anothers() {
+    let hub = Hub::of(&[("m", "good")]);
+    let (mut dawdler, mut other) = (able_client(&hub, Era::Modern), able_client(&hub, Era::Legacy));
+    assert_eq!(dawdler.call("m__elicit", json!({}))["resultType"], "input_required");
+    assert_has(text(&other.converse("m__elicit", json!({}), named()).1["result"]), &["you"]);
+}

@@ -102,7 +102,8 @@ struct Mailbox {
     place: usize,
     /// The client on whose behalf the call is made.
     owner: Option<u64>,
-    has_had_question: bool,
+    /// For each, the peer's last id when it was asked.
+    open_questions: Vec<u64>,
     interim: VecDeque<Event>,
     last: Option<Event>,
     waker: Option<Waker>,
