@@ -70,6 +70,13 @@ async fn receive(State(server): State<Arc<Server>>, headers: HeaderMap, body: St
         };
     }
     let (out, mut frames) = unbounded_channel();
+    if server.options.behaviour == Behaviour::OpenStreams && message["method"] == "tools/call" {
+        let (server, held) = (server.clone(), out.clone());
+        tokio::spawn(async move {
+            held.closed().await;
+            server.record(&json!({"method": "hung up"}));
+        });
+    }
     server.receive(body, out);
     if message["id"].is_null() || message["method"].is_null() {
         return StatusCode::ACCEPTED.into_response();

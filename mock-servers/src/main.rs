@@ -78,6 +78,8 @@ pub enum Behaviour {
     Unannounced,
     /// With --http, answers 400 and not 404 to a session that it has forgotten.
     OddSessionError,
+    /// With --http, never ends a call's event stream.
+    OpenStreams,
     /// What the official conformance suite expects.
     Conformance,
 }

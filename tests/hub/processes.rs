@@ -362,3 +362,11 @@ fn a_server_that_closes_its_input_is_replaced_and_the_call_is_not_lost() {
     eventually("it closed its input", || fs::exists(hub.file("ran.closed")).unwrap());
     assert_ne!(editor.pid("m"), first);
 }
+
+#[test]
+fn a_server_that_floods_requests_and_never_reads_is_ended() {
+    let hub = Hub::new();
+    let ping = json!({"jsonrpc": "2.0", "id": "x".repeat(100_000), "method": "ping"});
+    hub.servers(json!({"m": {"command": "yes", "args": [ping.to_string()]}}));
+    assert_has(hub.fails(&["call", "m__echo"]), &["does not read the answers"]);
+}

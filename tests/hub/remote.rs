@@ -127,3 +127,13 @@ fn arguments_are_mirrored_into_headers_and_checked_against_them() {
         assert_eq!(client.response(&call)["error"]["code"], code);
     }
 }
+
+#[test]
+fn a_stream_that_stays_open_after_its_answer_is_closed() {
+    let hub = Hub::new();
+    let (_mock, url) = hub.remote("m", "open-streams");
+    hub.servers(json!({"m": {"url": url}}));
+    let mut editor = hub.editor();
+    (0..3).for_each(|_| editor.assert_echoes("m"));
+    hub.await_journal("m", "hung up", 3);
+}

@@ -106,3 +106,14 @@ fn a_token_that_opens_too_many_sessions_loses_its_own() {
     (0..10).for_each(|_| assert_eq!(status_of(&greedy), 200));
     assert_eq!(owner.post(json!({"jsonrpc": "2.0", "id": 1, "method": "ping"})).status, 200);
 }
+
+#[test]
+fn a_token_with_no_folder_gets_scratch_wherever_the_daemon_was_started() {
+    let hub = Hub::of(&[("m", "good")]);
+    let mut serve = hub.command(&["serve", "--listen", "127.0.0.1:0"]);
+    let mut daemon = Process::start(
+        serve.env("CLAUDE_PROJECT_DIR", hub.folder("project")).stderr(std::process::Stdio::null()),
+    );
+    daemon.first_line();
+    assert!(Client::http(hub.token(&["t"]), Era::Modern).get("m__cwd").ends_with("/scratch"));
+}
