@@ -368,5 +368,11 @@ fn a_server_that_floods_requests_and_never_reads_is_ended() {
     let hub = Hub::new();
     let ping = json!({"jsonrpc": "2.0", "id": "x".repeat(100_000), "method": "ping"});
     hub.servers(json!({"m": {"command": "yes", "args": [ping.to_string()]}}));
-    assert_has(hub.fails(&["call", "m__echo"]), &["does not read the answers"]);
+    // Which limit it meets first depends on how far the flood has got when the handshake is sent.
+    let error = hub.fails(&["call", "m__echo"]);
+    assert!(
+        error.contains("does not read the answers") || error.contains("not reading its input"),
+        "{error}"
+    );
+    assert_eq!(hub.server("m")["instances"], json!([]));
 }
