@@ -1,5 +1,6 @@
 //! The command line. Data goes to stdout, and everything else to stderr.
 
+mod built_in;
 mod connect;
 mod control_client;
 mod login;
@@ -13,6 +14,7 @@ mod shim;
 mod status;
 mod tokens;
 mod tools;
+mod wrap;
 
 use crate::config::{Environment, Home};
 use crate::platform::keeper;
@@ -51,6 +53,11 @@ enum Command {
     Tools(tools::List),
     /// Call a tool.
     Call(tools::Call),
+    /// Make a tool of a script or a program.
+    Wrap(wrap::Args),
+    /// Run one of khabot's own servers on stdio, with no hub.
+    #[command(subcommand)]
+    Server(built_in::Command),
     /// Log in to a remote server.
     Login(login::Args),
     /// Forget the login to a remote server.
@@ -119,9 +126,11 @@ impl Place {
 }
 
 pub fn main() -> ExitCode {
-    let is_keeper = std::env::args_os().next().is_some_and(|name| name == keeper::NAME);
-    let outcome =
-        if is_keeper { keeper::main().map(|()| ExitCode::SUCCESS) } else { run(Command::parse()) };
+    let outcome = match std::env::args_os().next().unwrap_or_default().to_str() {
+        Some(keeper::NAME) => keeper::main().map(|()| ExitCode::SUCCESS),
+        Some(khabot_sandbox::HELPER) => khabot_sandbox::helper_main(),
+        _ => run(Command::parse()),
+    };
     outcome.unwrap_or_else(|error| {
         // Whoever closed the pipe, such as `head`, has read all that it wanted.
         if error.is::<output::Closed>() {
@@ -144,6 +153,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Remove(args) => block_on(servers::remove(&home, args)),
         Command::Restart(args) => block_on(servers::restart(&home, args)),
         Command::Tools(args) => block_on(tools::list(&home, args)),
+        Command::Wrap(args) => block_on(wrap::run(&home, args)),
+        Command::Server(command) => block_on(built_in::run(&home, command)),
         Command::Login(args) => block_on(login::login(&home, args)),
         Command::Logout(args) => block_on(login::logout(&home, args)),
         Command::Secret(command) => block_on(secrets::run(&home, command)),

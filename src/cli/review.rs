@@ -73,7 +73,7 @@ pub async fn trust(
     let (client, origin) = (control_client::or_start(home)?, place.origin()?);
     if revoke {
         let workspace = Caller::owner(origin).folder(home);
-        client.trust(workspace.clone(), None).await.map_err(explain)?;
+        client.trust(workspace.clone(), None, None).await.map_err(explain)?;
         output::note(format_args!("{} is not trusted.", workspace.display()));
         return Ok(ExitCode::SUCCESS);
     }
@@ -81,14 +81,20 @@ pub async fn trust(
     let folder = review.workspace.display().to_string();
     if format.json {
         output::json(&review)?;
-    } else if !review.is_trusted && review.workspace.join(".khabot/settings.json").exists() {
-        output::line(format_args!(".khabot/settings.json:\n{}", review.diff))?;
+    } else if !review.is_trusted {
+        if review.diff.contains("\n@@") && review.workspace.join(".khabot/settings.json").exists() {
+            output::line(format_args!(".khabot/settings.json:\n{}", review.diff))?;
+        }
+        output::line(review.scripts_diff.trim_end())?;
     }
     if !review.is_trusted {
         consent.require(&format!(
             "Trust {folder}? Servers will run there as soon as an editor opens it."
         ))?;
-        client.trust(review.workspace, Some(review.settings)).await.map_err(explain)?;
+        client
+            .trust(review.workspace, Some(review.settings), Some(review.scripts))
+            .await
+            .map_err(explain)?;
     }
     output::note(format_args!("{folder} is trusted."));
     Ok(ExitCode::SUCCESS)

@@ -53,8 +53,8 @@ pub async fn list(home: &Home, List { server, profile, place, format }: List) ->
     output::warnings(&listed.problems);
     if listed.tools.is_empty() && listed.problems.is_empty() {
         output::note(format_args!(
-            "There are no tools. Run `khabot add`, or edit {}.",
-            home.settings().display()
+            "There are no tools. Run `khabot add`, or put a script in {}.",
+            home.tools().display()
         ));
     }
     Ok(ExitCode::SUCCESS)

@@ -38,6 +38,8 @@ impl Home {
     pub fn furnish(&self) -> Result<()> {
         files::create_private_folder(&self.scratch())?;
         files::create_private_folder(&self.0.join("logs/servers"))?;
+        // It may be a link that leads nowhere yet, which must not keep the hub from starting.
+        _ = files::create_private_folder(&self.tools());
         if self
             .settings()
             .symlink_metadata()
@@ -54,6 +56,19 @@ impl Home {
 
     pub fn settings(&self) -> PathBuf {
         self.0.join("settings.json")
+    }
+
+    pub fn tools(&self) -> PathBuf {
+        self.0.join("tools")
+    }
+
+    pub fn agents(&self) -> PathBuf {
+        self.0.join("agents")
+    }
+
+    /// What no sandbox may reach: the home, and where its socket may be.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        vec![self.0.clone(), spare_socket_folder()]
     }
 
     pub fn token(&self) -> PathBuf {
@@ -107,9 +122,13 @@ impl Home {
         if inside.as_os_str().len() <= MAX_SOCKET_PATH {
             return Ok(inside);
         }
-        // Not TMPDIR, on which an editor and a terminal may disagree.
-        let folder = PathBuf::from(format!("/tmp/khabot-{}", files::user_id()));
+        let folder = spare_socket_folder();
         files::claim_private_folder(&folder)?;
         Ok(folder.join(digest(&self.0.to_string_lossy()) + ".sock"))
     }
+}
+
+/// Not under TMPDIR, on which an editor and a terminal may disagree.
+fn spare_socket_folder() -> PathBuf {
+    format!("/tmp/khabot-{}", files::user_id()).into()
 }

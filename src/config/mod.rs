@@ -1,25 +1,28 @@
 //! The home folder, and the settings that the user writes there.
 
+mod command;
 pub mod edit;
 mod environment;
 mod file;
 mod home;
+mod own;
 mod profile;
 mod reader;
 mod rule;
+mod sandbox;
 mod server;
 mod settings;
 mod template;
 
+pub use command::{CommandSettings, Program};
 pub use environment::Environment;
 pub use file::SettingsFile;
 pub use home::Home;
 pub use profile::Profile;
 pub use reader::Problem;
 pub use rule::Rule;
-pub use server::{
-    CommandSettings, Definition, Limits, RemoteSettings, Roots, Scope, ServerSettings, Transport,
-};
+pub use sandbox::SandboxSettings;
+pub use server::{Definition, Limits, RemoteSettings, Roots, Scope, ServerSettings, Transport};
 pub use settings::{DaemonSettings, Permissions, Settings, listen_address};
 pub use template::{Reference, Template};
 

@@ -8,6 +8,7 @@ pub struct Profile {
     tools: Vec<Pattern>,
     resources: Vec<Pattern>,
     hide: Vec<Pattern>,
+    pub has_built_ins: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,12 +42,13 @@ impl Profile {
         let pattern = |node: Node| Ok(Pattern::new(node.text()?.trim()));
         node.strict_fields(|fields| {
             // These choose what is listed, and every tool is.
-            fields.ignore(&["alwaysList", "exposure", "builtins"]);
+            fields.ignore(&["alwaysList", "exposure"]);
             let mut profile = Self::everything();
             fields.fill("tools", &mut profile.tools, |node| node.list(pattern))?;
             Ok(Self {
                 resources: fields.list("resources", pattern)?,
                 hide: fields.list("hide", pattern)?,
+                has_built_ins: fields.get("builtins", Node::flag)?.unwrap_or(false),
                 ..profile
             })
         })

@@ -116,6 +116,11 @@ impl<'a> Node<'a> {
         parse(self.text()?).map_err(|message| self.problem(message))
     }
 
+    /// For a value whose default is the safe one, so that a fault in it need stop nothing else.
+    pub fn or_warn<T: Default>(self, read: impl FnOnce(Self) -> Result<T>) -> T {
+        read(self).map_err(|problem| self.document.warn(problem)).unwrap_or_default()
+    }
+
     pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text().unwrap_or_default().trim();
         let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));

@@ -1,12 +1,12 @@
 //! One entry of `mcpServers`, in any editor's spelling.
 
 use super::reader::{Fields, Node, Result};
-use super::{Environment, Reference, Template};
+use super::{CommandSettings, Program, Reference, SandboxSettings, Template};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
-use wildmatch::WildMatch;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerSettings {
@@ -61,17 +61,6 @@ pub struct Limits {
     pub max_per_minute: Option<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct CommandSettings {
-    pub command: Template,
-    pub args: Vec<Template>,
-    pub env: BTreeMap<String, Template>,
-    pub env_file: Option<Template>,
-    /// Patterns for names of the caller's variables.
-    pub inherit_env: Vec<String>,
-    pub cwd: Option<Template>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
@@ -90,48 +79,96 @@ pub enum Roots {
 }
 
 impl ServerSettings {
-    pub(super) fn read(node: Node) -> Result<Self> {
+    pub(super) fn new(name: &str, transport: Transport) -> Self {
+        Self {
+            name: name.into(),
+            enabled: true,
+            prefix: name.into(),
+            idle: Duration::from_secs(300),
+            startup: Duration::from_secs(60),
+            timeout: Duration::from_secs(300),
+            limits: Limits::default(),
+            pin: false,
+            definition: Definition {
+                scope: transport.usual_scope(),
+                transport,
+                roots: Roots::Declared,
+            },
+        }
+    }
+
+    pub(super) fn read(node: Node, sandbox: &SandboxSettings) -> Result<Self> {
         if node.key.trim().is_empty() || node.key.contains(char::is_control) {
             return Err(node.problem("a server needs a printable name"));
         }
         node.fields(|fields| {
             // An editor's own approvals and display settings.
             fields.ignore(&["autoApprove", "alwaysAllow", "trust", "name", "source", "dev"]);
-            let transport = Transport::read(fields)?;
-            let scopes = [
-                ("workspace", Scope::Workspace),
-                ("shared", Scope::Shared),
-                ("client", Scope::Client),
-            ];
-            let scope = fields.get("scope", |node| node.choice(&scopes))?;
-            let roots = fields.get("roots", Roots::read)?.unwrap_or(Roots::Declared);
-            let mut seconds = |name, default| -> Result<Duration> {
-                Ok(fields.get(name, Node::seconds)?.unwrap_or(Duration::from_secs(default)))
-            };
-            Ok(Self {
-                name: node.key.into(),
-                idle: seconds("idleSeconds", 300)?,
-                startup: seconds("startupSeconds", 60)?,
-                timeout: seconds("timeoutSeconds", 300)?,
-                enabled: fields.get("enabled", Node::flag)?.unwrap_or(true)
-                    & !fields.get("disabled", Node::flag)?.unwrap_or(false),
-                limits: Limits {
-                    max_concurrent: fields.get("maxConcurrent", Node::count)?,
-                    max_per_minute: fields.get("maxPerMinute", Node::count)?,
-                },
-                pin: fields.get("pin", Node::flag)?.unwrap_or(false),
-                prefix: fields.get("prefix", Node::text)?.unwrap_or(node.key).into(),
-                definition: Definition {
-                    scope: scope.unwrap_or_else(|| transport.usual_scope()),
-                    transport,
-                    roots,
-                },
-            })
+            let mut server =
+                Self::new(node.key, Transport::read(fields)?).adjusted(fields, Some(sandbox))?;
+            fields.fill("pin", &mut server.pin, Node::flag)?;
+            fields.fill("roots", &mut server.definition.roots, Roots::read)?;
+            Ok(server)
         })
+    }
+
+    /// Takes on the keys that every server has. `sandbox` is the usual one, if it can have any.
+    pub(super) fn adjusted(
+        mut self,
+        fields: &mut Fields,
+        sandbox: Option<&SandboxSettings>,
+    ) -> Result<Self> {
+        let scopes =
+            [("workspace", Scope::Workspace), ("shared", Scope::Shared), ("client", Scope::Client)];
+        fields.fill("scope", &mut self.definition.scope, |node| node.choice(&scopes))?;
+        fields.fill("prefix", &mut self.prefix, |node| node.text().map(String::from))?;
+        fields.fill("idleSeconds", &mut self.idle, Node::seconds)?;
+        fields.fill("startupSeconds", &mut self.startup, Node::seconds)?;
+        fields.fill("timeoutSeconds", &mut self.timeout, Node::seconds)?;
+        fields.fill("maxConcurrent", &mut self.limits.max_concurrent, |node| {
+            node.count().map(Some)
+        })?;
+        fields
+            .fill("maxPerMinute", &mut self.limits.max_per_minute, |node| node.count().map(Some))?;
+        fields.fill("enabled", &mut self.enabled, Node::flag)?;
+        self.enabled &= !fields.get("disabled", Node::flag)?.unwrap_or(false);
+        if let Transport::Command(command) = &mut self.definition.transport {
+            command.adjust(fields, sandbox)?;
+        }
+        Ok(self)
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.definition.program(), Some(Program::BuiltIn { .. }))
+    }
+
+    /// The path of the script that it serves.
+    pub fn script(&self) -> Option<&Path> {
+        if let Program::Script { path, .. } = self.definition.program()? {
+            Some(path)
+        } else {
+            None
+        }
     }
 }
 
 impl Definition {
+    fn program(&self) -> Option<&Program> {
+        if let Transport::Command(command) = &self.transport {
+            Some(&command.program)
+        } else {
+            None
+        }
+    }
+
+    /// Only khabot's own servers have one. Their tools change with it, and with nothing else.
+    pub fn revision(&self) -> Option<u64> {
+        match self.program()? {
+            Program::Named(_) => None,
+            Program::BuiltIn { revision } | Program::Script { revision, .. } => Some(*revision),
+        }
+    }
+
     pub fn remote(&self) -> Option<&RemoteSettings> {
         match &self.transport {
             Transport::Remote(remote) => Some(remote),
@@ -148,13 +185,7 @@ impl Definition {
                 .chain(&oauth.client_secret)
                 .chain([url])
                 .collect(),
-            Transport::Command(CommandSettings { command, args, env, env_file, cwd, .. }) => args
-                .iter()
-                .chain(env.values())
-                .chain(env_file)
-                .chain(cwd)
-                .chain([command])
-                .collect(),
+            Transport::Command(command) => command.templates().collect(),
         };
         templates.into_iter().flat_map(Template::references)
     }
@@ -189,49 +220,13 @@ impl Transport {
         let Self::Command(settings) = self else { return Scope::Shared };
         // The package is a whole word, or a whole part of a path, with or without a version.
         let mentions = |package: &&str| {
-            settings.args.iter().chain([&settings.command]).any(|word| {
+            settings.words().any(|word| {
                 let word = format!("/{}/", word.ending());
                 word.contains(&format!("/{package}/")) || word.contains(&format!("/{package}@"))
             })
         };
         let known = KNOWN.iter().find(|(_, packages)| packages.iter().any(mentions));
         known.map_or(Scope::Workspace, |(scope, _)| *scope)
-    }
-}
-
-impl CommandSettings {
-    pub fn inherits_everything(&self) -> bool {
-        self.inherit_env.iter().any(|pattern| pattern == "*")
-    }
-
-    /// The caller's variables that `inheritEnv` picks out. They count as declared, so callers that
-    /// differ in them do not share an instance. "Everything" cannot: no two shells agree on that.
-    pub fn inherited(&self, environment: &Environment) -> BTreeMap<String, String> {
-        let named = self.inherit_env.iter().filter(|pattern| *pattern != "*");
-        named
-            .map(|pattern| WildMatch::new(pattern))
-            .flat_map(|pattern| environment.matching(|name| pattern.matches(name)))
-            .collect()
-    }
-
-    fn read(node: Node, fields: &mut Fields) -> Result<Self> {
-        let words = if node.is_list() { node.list(Ok)? } else { vec![node] };
-        let command =
-            words.first().filter(|word| word.text().is_ok_and(|text| !text.trim().is_empty()));
-        let mut args = words.iter().skip(1).copied().map(template).collect::<Result<Vec<_>>>()?;
-        args.extend(fields.list("args", template)?);
-        let inherited = |node: Node| match node.flag() {
-            Ok(all) => Ok(Vec::from_iter(all.then(|| "*".into()))),
-            Err(_) => node.list(|name| name.text().map(String::from)),
-        };
-        Ok(Self {
-            command: path(*command.ok_or_else(|| node.must_be("the program to run"))?)?,
-            args,
-            env: fields.any(&["env", "environment"], templates)?.unwrap_or_default(),
-            env_file: fields.get("envFile", path)?,
-            inherit_env: fields.get("inheritEnv", inherited)?.unwrap_or_default(),
-            cwd: fields.get("cwd", path)?,
-        })
     }
 }
 
@@ -259,15 +254,15 @@ impl Roots {
     }
 }
 
-fn template(node: Node) -> Result<Template> {
+pub(super) fn template(node: Node) -> Result<Template> {
     node.parsed(Template::parse)
 }
 
-fn path(node: Node) -> Result<Template> {
+pub(super) fn path(node: Node) -> Result<Template> {
     node.parsed(|text| Template::parse_path(text.trim()))
 }
 
-fn templates(node: Node) -> Result<BTreeMap<String, Template>> {
+pub(super) fn templates(node: Node) -> Result<BTreeMap<String, Template>> {
     let given = node.entries()?.into_iter().filter(|entry| !entry.is_null());
     given.map(|entry| Ok((entry.key.into(), template(entry)?))).collect()
 }

@@ -1,5 +1,6 @@
 //! What `settings.json` says.
 
+use super::own::OwnServers;
 use super::reader::{Document, Fields, Node, Result};
 use super::{Problem, Profile, Rule, ServerSettings};
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ pub(super) const SERVERS_KEYS: [&str; 2] = ["mcpServers", "servers"];
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     pub servers: Vec<Arc<ServerSettings>>,
+    pub own: OwnServers,
     pub permissions: Permissions,
     pub profiles: BTreeMap<String, Arc<Profile>>,
     pub audit_arguments: bool,
@@ -24,6 +26,7 @@ pub struct Settings {
 pub struct Permissions {
     pub deny: Vec<Rule>,
     pub ask: Vec<Rule>,
+    pub allow: Vec<Rule>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +55,11 @@ impl Default for DaemonSettings {
 }
 
 impl Settings {
+    /// Whether it says what to run, or how.
+    pub fn runs_anything(&self) -> bool {
+        !self.servers.is_empty() || self.own != OwnServers::default()
+    }
+
     pub fn profile(&self, name: &str) -> std::result::Result<Arc<Profile>, String> {
         static EVERYTHING: LazyLock<Arc<Profile>> = LazyLock::new(|| Profile::everything().into());
         let implicit = (name == Profile::DEFAULT).then_some(&*EVERYTHING);
@@ -72,22 +80,29 @@ impl Settings {
                 false => Err(Problem { place: None, message: "the file is empty".into() }),
             };
         };
-        let server = |entry: Node| {
-            ServerSettings::read(entry).map(Arc::new).map(Some).unwrap_or_else(|problem| {
-                let kept = previous.servers.iter().find(|server| server.name == entry.key);
-                let effect =
-                    if kept.is_some() { "keeps its last good settings" } else { "is skipped" };
-                let message = format!("server `{}` {effect}: {}", entry.key, problem.message);
-                document.warn(Problem { message, ..problem });
-                kept.cloned()
-            })
+        let server = |entry: Node, own: &OwnServers| {
+            ServerSettings::read(entry, &own.sandbox).map(Arc::new).map(Some).unwrap_or_else(
+                |problem| {
+                    let kept = previous.servers.iter().find(|server| server.name == entry.key);
+                    let effect =
+                        if kept.is_some() { "keeps its last good settings" } else { "is skipped" };
+                    let message = format!("server `{}` {effect}: {}", entry.key, problem.message);
+                    document.warn(Problem { message, ..problem });
+                    kept.cloned()
+                },
+            )
         };
         let settings = root.fields(|fields| {
             let mut settings = Self::default();
             fields.get("version", check_format)?;
             fields.ignore(&["inputs"]);
+            settings.own = OwnServers::read(fields)?;
             let entries = fields.any(&SERVERS_KEYS, Node::entries)?;
-            settings.servers = entries.into_iter().flatten().filter_map(server).collect();
+            settings.servers = entries
+                .into_iter()
+                .flatten()
+                .filter_map(|entry| server(entry, &settings.own))
+                .collect();
             fields.fill("permissions", &mut settings.permissions, |node| {
                 node.strict_fields(permissions)
             })?;
@@ -103,10 +118,12 @@ impl Settings {
             })?;
             Ok(settings)
         })?;
-        // A misspelt `permissions` would lift every rule.
+        // A misspelt `permissions` would lift every rule, and a misspelt `sandbox` every wall.
         let warnings = document.warnings();
         let is_guard = |stray: &&Problem| {
-            ["`permissions`?", "`profiles`?"].iter().any(|guess| stray.message.ends_with(guess))
+            ["`permissions`?", "`profiles`?", "`sandbox`?", "`scripts`?"]
+                .iter()
+                .any(|guess| stray.message.ends_with(guess))
         };
         warnings.iter().find(is_guard).cloned().map_or(Ok((settings, warnings)), Err)
     }
@@ -125,10 +142,8 @@ fn check_format(node: Node) -> Result<()> {
 }
 
 fn permissions(fields: &mut Fields) -> Result<Permissions> {
-    // Editors are allowed whatever no other rule names, so `allow` is checked and changes nothing.
     let mut rules = |name| fields.list(name, |rule| rule.parsed(Rule::parse));
-    rules("allow")?;
-    Ok(Permissions { deny: rules("deny")?, ask: rules("ask")? })
+    Ok(Permissions { deny: rules("deny")?, ask: rules("ask")?, allow: rules("allow")? })
 }
 
 impl DaemonSettings {

@@ -44,6 +44,10 @@ impl Template {
         Ok(Self(parts))
     }
 
+    pub fn literal(text: &str) -> Self {
+        Self(vec![Part::Text(text.into())])
+    }
+
     /// A path may also start with `~`.
     pub fn parse_path(text: &str) -> Result<Self, String> {
         match text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {

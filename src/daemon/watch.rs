@@ -1,4 +1,4 @@
-//! Reloads the settings when they are saved.
+//! Reloads the settings and scripts when they are saved.
 
 use crate::hub::Hub;
 use notify::{RecursiveMode, Watcher};
@@ -9,8 +9,8 @@ use tokio::time::{sleep, timeout};
 
 /// Editors save in several steps.
 const SETTLE: Duration = Duration::from_millis(40);
-/// Workspaces' files are only polled. So is the home's, where the system sends no events.
-const RECHECK: Duration = Duration::from_secs(1);
+/// Workspaces' files and scripts' folders are only polled. So is all, where the system sends no events.
+const RECHECK: Duration = Duration::from_millis(500);
 
 pub async fn reload_on_save(hub: &Hub) {
     let touched = Arc::new(Notify::new());
@@ -26,7 +26,10 @@ pub async fn reload_on_save(hub: &Hub) {
     loop {
         // Folders, because saving often replaces the file; and its target's, if it is a link.
         let settings = hub.home.settings();
-        for file in [settings.canonicalize().ok(), Some(settings)].into_iter().flatten() {
+        for file in [settings.canonicalize().ok(), Some(settings), Some(hub.home.tools().join("*"))]
+            .into_iter()
+            .flatten()
+        {
             if let Some((watcher, folder)) = watcher.as_mut().zip(file.parent())
                 && !watched.contains(&file)
                 && watcher.watch(folder, RecursiveMode::NonRecursive).is_ok()

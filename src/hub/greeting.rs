@@ -79,7 +79,7 @@ impl Session {
             .as_ref()
             .is_some_and(|workspace| !workspace.is_trusted() && !workspace.problems().is_empty())
         {
-            text += "\nThis project has a .khabot/settings.json that is not in use. The user can review it with `khabot trust`.";
+            text += "\nThis project has files in .khabot/ that are not in use. The user can review them with `khabot trust`.";
         }
         for (server, instructions) in reach.view.instructed() {
             let body = match text.len() + instructions.len() <= INSTRUCTIONS_BUDGET {

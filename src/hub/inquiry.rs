@@ -4,7 +4,7 @@ use super::bridge::Question;
 use crate::wire::era::{self, Era};
 use crate::wire::{Message, Notification, Object, Outbox, Raw};
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A client as it describes itself: once in the legacy era, with each request in the modern.
 pub struct Client {
@@ -34,9 +34,18 @@ pub struct Inquiry {
     pub client: Arc<Client>,
     /// What of its `_meta` goes on to the backend.
     pub meta: Object,
-    /// The user has said yes to this call already, at the command line.
-    pub is_confirmed: bool,
+    pub consent: Consent,
     pub round: Mutex<Round>,
+}
+
+/// How the user's approval of a call is had.
+pub enum Consent {
+    /// The client shows them a form.
+    ByForm,
+    /// They have said yes already, at the command line.
+    Given,
+    /// The call stops, and leaves here what the command line should ask.
+    Wanted(Arc<OnceLock<String>>),
 }
 
 /// A modern client sends its request again to answer questions. This is what each round has anew.
@@ -73,7 +82,7 @@ impl Inquiry {
             asked: 0,
         };
         era::strip_hop(&mut meta);
-        Self { era, client, meta, is_confirmed: false, round: Mutex::new(round) }
+        Self { era, client, meta, consent: Consent::ByForm, round: Mutex::new(round) }
     }
 
     pub fn stream(&self) -> Outbox {

@@ -18,6 +18,7 @@ mod session;
 mod uris;
 mod view;
 
+pub use inquiry::Consent;
 pub use relay::USED_NOTIFICATION;
 pub use road::Stop;
 pub use session::{Attachment, Session};
@@ -67,12 +68,12 @@ impl Hub {
         Arc::new(hub)
     }
 
-    /// Takes on the settings files that have changed. Cheap if none has.
+    /// Takes on the settings and scripts that have changed. Cheap if none has.
     pub fn reload(&self) {
         self.supervisor.refresh_workspaces();
         let mut file = self.settings_file.lock();
         if !file.reload() {
-            return;
+            return self.supervisor.refresh_scripts();
         }
         file.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
         if let Some(settings) = file.good.clone() {
@@ -88,7 +89,8 @@ impl Hub {
     }
 
     pub fn settings_problems(&self) -> Vec<String> {
-        self.settings_file.lock().problems.iter().map(ToString::to_string).collect()
+        let file = self.settings_file.lock();
+        file.problems.iter().map(ToString::to_string).chain(self.supervisor.problems()).collect()
     }
 
     /// The fault that has kept the settings from ever loading.

@@ -1,12 +1,14 @@
-//! Whether a tool call may go ahead: `deny`, then a pin, then `ask`.
+//! Whether a tool call may go ahead: `deny`, then a pin, then `ask`, and last whatever a built-in
+//! server finds that it must ask about.
 
 use super::Session;
 use super::audit::Verdict;
 use super::entry::{Entry, Standing};
-use super::inquiry::Inquiry;
+use super::inquiry::{Consent, Inquiry};
 use super::policy::covering;
 use super::relay::Setback;
 use crate::wire::{Object, Raw};
+use khabot_kit::{ASK_KEY, Ask};
 use serde_json::json;
 
 /// How much of the arguments a question shows.
@@ -19,48 +21,79 @@ impl Session {
         tool: &Entry,
         params: &Object,
     ) -> Result<(), Setback> {
-        let refuse = |why: String| {
-            Err(Setback::new(Verdict::Denied, format!("`{}` was not run: {why}", tool.name)))
-        };
         if let Some(rule) = covering(&tool.rules.deny, params) {
-            return refuse(format!("the user's rule `{}` denies it", rule.text));
+            return Err(tool.refusal(&format!("the user's rule `{}` denies it", rule.text)));
         }
-        if tool.standing == Standing::Withheld {
-            return refuse("its definition has changed, and its server is pinned\nhint: the user can run `khabot approve`".into());
-        }
-        let Some(rule) = covering(&tool.rules.ask, params).filter(|_| !inquiry.is_confirmed) else {
-            return Ok(());
+        tool.check_pin()?;
+        let Some(rule) = covering(&tool.rules.ask, params) else { return Ok(()) };
+        let need = format!("the rule `{}` needs the user's approval", rule.text);
+        Box::pin(self.confirm(inquiry, tool, &wording(tool, params), &need)).await
+    }
+
+    /// Settles a built-in server's ask. Only a rule that names its subject stands in for the user.
+    pub(super) async fn grant(
+        &self,
+        inquiry: &Inquiry,
+        tool: &Entry,
+        params: &Object,
+        ask: &Ask,
+    ) -> Result<(), Setback> {
+        let is_named = |subject: &str| {
+            tool.rules.allow.iter().any(|rule| !rule.covers_every_call() && rule.covers(subject))
         };
-        // Only the client's user can say yes. Nothing that a model writes in a call counts.
-        let answer =
-            match Box::pin(self.ask(inquiry, None, "elicitation/create", question(tool, params)))
-                .await
-            {
-                Ok(answer) => answer,
-                Err(error) => {
-                    return refuse(format!(
-                        "the rule `{}` needs the user's approval, and {error}",
-                        rule.text
-                    ));
-                }
-            };
+        if ask.subject.as_deref().is_some_and(is_named) {
+            return Ok(());
+        }
+        let need = format!(
+            "{} That needs the user's approval, or an `allow` rule that names it",
+            ask.reason
+        );
+        self.confirm(inquiry, tool, &format!("{} {}", wording(tool, params), ask.reason), &need)
+            .await
+    }
+
+    /// Only the client's user can say yes. Nothing that a model writes in a call counts.
+    async fn confirm(
+        &self,
+        inquiry: &Inquiry,
+        tool: &Entry,
+        question: &str,
+        need: &str,
+    ) -> Result<(), Setback> {
+        match &inquiry.consent {
+            Consent::Given => return Ok(()),
+            Consent::Wanted(open) => {
+                _ = open.set(question.into());
+                return Err(tool.refusal(need));
+            }
+            Consent::ByForm => {}
+        }
+        let answer = self.ask(inquiry, None, "elicitation/create", form(question)).await;
+        let answer = answer.map_err(|error| tool.refusal(&format!("{need}, and {error}")))?;
         let is_accepted = answer.member("action").is_some_and(|action| action.is_text("accept"));
         let is_approved = is_accepted
             && answer.at(&["content", "approve"]).is_some_and(|choice| choice.is_true());
-        if is_approved { Ok(()) } else { refuse("the user did not approve it".into()) }
+        if is_approved { Ok(()) } else { Err(tool.refusal("the user did not approve it")) }
     }
 }
 
 impl Entry {
-    /// What the user must say yes to before this call, if it is not denied anyway.
-    pub fn question_for(&self, arguments: &Raw) -> Option<String> {
-        let params = Object::default().with("arguments", arguments.clone());
-        let asks = covering(&self.rules.ask, &params).is_some()
-            && covering(&self.rules.deny, &params).is_none();
-        asks.then(|| wording(self, &params))
+    pub(super) fn check_pin(&self) -> Result<(), Setback> {
+        let why = "its definition has changed, and its server is pinned\nhint: the user can run `khabot approve`";
+        if self.standing == Standing::Withheld { Err(self.refusal(why)) } else { Ok(()) }
+    }
+
+    fn refusal(&self, why: &str) -> Setback {
+        Setback::new(Verdict::Denied, format!("`{}` was not run: {why}", self.name))
     }
 }
 
+/// What a built-in server's result asks, in place of having done anything.
+pub fn ask_in(result: &Raw) -> Option<Ask> {
+    result.has_flag("isError").then(|| result.at(&["_meta", ASK_KEY])?.decode())?
+}
+
+/// The user must see all that they agree to, so a cut is never silent.
 fn wording(tool: &Entry, params: &Object) -> String {
     let arguments = params.get("arguments").map_or("{}", Raw::text);
     let cut = if arguments.chars().count() > SHOWN {
@@ -71,10 +104,10 @@ fn wording(tool: &Entry, params: &Object) -> String {
     format!("Run {} with {arguments:.SHOWN$}{cut}?", tool.name)
 }
 
-/// The form has a field to tick, since some clients accept an empty form without showing it.
-fn question(tool: &Entry, params: &Object) -> Object {
+/// It has a field to tick, since some clients accept an empty form without showing it.
+fn form(question: &str) -> Object {
     let field = json!({"type": "boolean", "title": "Run it", "default": false});
-    Object::default().with("message", Raw::of(&wording(tool, params))).with(
+    Object::default().with("message", Raw::of(question)).with(
         "requestedSchema",
         json!({"type": "object", "properties": {"approve": field}, "required": ["approve"]}),
     )

@@ -32,11 +32,13 @@ impl Policy {
     pub fn rules_for(&self, spellings: &[impl AsRef<str>]) -> Permissions {
         let all =
             [&self.home].into_iter().chain(&self.workspace).map(|settings| &settings.permissions);
+        let names_it = |rule: &&Rule| spellings.iter().any(|name| rule.names(name.as_ref()));
         let naming = |rules: fn(&Permissions) -> &Vec<Rule>| {
-            let names_it = |rule: &&Rule| spellings.iter().any(|name| rule.names(name.as_ref()));
             all.clone().flat_map(rules).filter(names_it).cloned().collect()
         };
-        Permissions { deny: naming(|all| &all.deny), ask: naming(|all| &all.ask) }
+        // A workspace can only restrict.
+        let allow = self.home.permissions.allow.iter().filter(names_it).cloned().collect();
+        Permissions { deny: naming(|all| &all.deny), ask: naming(|all| &all.ask), allow }
     }
 }
 

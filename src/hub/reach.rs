@@ -78,8 +78,12 @@ impl Hub {
         servers.extend(local);
         // A server of which the caller can have nothing is not even discovered.
         let wants_all = policy.profile.as_ref().is_some_and(|profile| profile.names_resources());
+        let has_built_ins = policy.profile.as_ref().is_none_or(|profile| profile.has_built_ins);
         servers.retain(|server| {
-            server.settings().enabled && (wants_all || policy.may_name(&server.settings()))
+            let settings = server.settings();
+            settings.enabled
+                && (has_built_ins || !settings.is_built_in())
+                && (wants_all || policy.may_name(&settings))
         });
         servers
     }

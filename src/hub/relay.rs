@@ -5,7 +5,7 @@ use super::bridge::text_block;
 use super::inquiry::Inquiry;
 use super::session::{Attachment, Session, Use};
 use crate::config::Scope;
-use crate::supervisor::{Backend, Caller, Lease, Link, OfferedRoots, Slot};
+use crate::supervisor::{Backend, Caller, Kind, Lease, Link, OfferedRoots, Slot};
 use crate::wire::era::{self, Era};
 use crate::wire::{Event, Object, Outcome, Raw, Unanswered};
 use futures_util::StreamExt;
@@ -27,6 +27,10 @@ pub struct Errand<'a> {
     pub needs_legacy_task: bool,
     /// The hub declares the tasks extension in the client's place.
     pub declares_tasks: bool,
+    /// The hub's name for the tool, if its server is pinned.
+    pub pinned_tool: Option<&'a str>,
+    /// The user has agreed to what a built-in server asked.
+    pub is_approved: bool,
 }
 
 /// Why a call has no answer from its backend.
@@ -49,7 +53,16 @@ pub enum Lapse {
 
 impl<'a> Errand<'a> {
     pub fn new(inquiry: &'a Inquiry, link: &'a Link, method: &'static str, params: Object) -> Self {
-        Self { inquiry, link, method, params, needs_legacy_task: false, declares_tasks: false }
+        Self {
+            inquiry,
+            link,
+            method,
+            params,
+            needs_legacy_task: false,
+            declares_tasks: false,
+            pinned_tool: None,
+            is_approved: false,
+        }
     }
 
     pub fn setback(&self, lease: &Lease, lapse: &Lapse) -> Setback {
@@ -123,8 +136,15 @@ impl Session {
         let mut is_first_try = true;
         loop {
             let lease = self.lease(inquiry, link).await?;
-            let is_restarted =
-                errand.method == "tools/call" && self.note_use(&link.server.name, &lease);
+            // What was approved is the saved definition, and this process may offer another.
+            if let Some(name) = errand.pinned_tool {
+                Box::pin(link.settled()).await;
+                self.known(Kind::Tools, name).map_or(Ok(()), |found| found.entry().check_pin())?;
+            }
+            // A script restarts when it is saved, which is no news.
+            let is_restarted = errand.method == "tools/call"
+                && self.note_use(&link.server.name, &lease)
+                && link.server.settings().definition.revision().is_none();
             let mut params = errand.params.clone();
             if lease.backend.greeting.era == Era::Legacy {
                 params.retain(|key, _| !matches!(key, "task" | "inputResponses" | "requestState"));
@@ -177,6 +197,9 @@ impl Session {
     ) -> Result<Outcome, Lapse> {
         let (inquiry, backend) = (errand.inquiry, &lease.backend);
         let mut meta = inquiry.meta.clone();
+        if errand.is_approved {
+            meta.set(khabot_kit::APPROVED_KEY, Raw::literal("true"));
+        }
         let log_level = inquiry.round.lock().log_level;
         match (log_level, backend.greeting.era) {
             (Some(level), Era::Modern) => {

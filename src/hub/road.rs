@@ -2,8 +2,9 @@
 
 use super::audit::{Record, Verdict};
 use super::inquiry::Inquiry;
+use super::permission::ask_in;
 use super::relay::{Errand, Setback};
-use super::routing::Location;
+use super::routing::{Found, Location};
 use super::{Session, bridge, uris};
 use crate::supervisor::{Caller, Kind, Slot};
 use crate::wire::{Object, Outcome, Raw, RpcError};
@@ -68,25 +69,46 @@ impl Session {
         params: Object,
         record: &mut Record<'_>,
     ) -> Result<Outcome, Stop> {
-        let (mut name, mut reach) = (required(&params, "name")?, self.reach());
-        if reach.view.find(Kind::Tools, &name).is_none() {
-            name = self.called_by_app(&reach.view, &name).map_or(name, Into::into);
-            reach = self.reach_with(Kind::Tools, &name).await?;
-        }
-        let source = reach.view.find(Kind::Tools, &name).expect("it was found").source;
-        if reach.view.sources[source].server.pin {
-            // The saved definition may be approved, and the server offer another once it starts.
-            let _running = Box::pin(self.lease(inquiry, &reach.links[source])).await?;
-            Box::pin(reach.links[source].settled()).await;
-            reach = self.reach_with(Kind::Tools, &name).await?;
-        }
-        let tool = reach.view.find(Kind::Tools, &name).expect("it was found");
-        let link = &reach.links[tool.source];
+        let found = self.tool_called(&required(&params, "name")?).await?;
+        let (tool, link) = (found.entry(), found.link());
         record.server = Some(link.server.clone());
         self.permit(inquiry, tool, &params).await?;
-        let errand =
-            Errand::new(inquiry, link, "tools/call", params.with("name", tool.own_name.clone()));
-        Ok(self.relay(Errand { needs_legacy_task: tool.needs_legacy_task(), ..errand }).await?)
+        let errand = |is_approved| Errand {
+            needs_legacy_task: tool.needs_legacy_task(),
+            pinned_tool: found.settings().pin.then_some(&tool.name),
+            is_approved,
+            ..Errand::new(
+                inquiry,
+                link,
+                "tools/call",
+                params.clone().with("name", tool.own_name.clone()),
+            )
+        };
+        let outcome = self.relay(errand(false)).await?;
+        let Some(ask) =
+            outcome.as_ref().ok().filter(|_| found.settings().is_built_in()).and_then(ask_in)
+        else {
+            return Ok(outcome);
+        };
+        Box::pin(self.grant(inquiry, tool, &params, &ask)).await?;
+        Ok(Box::pin(self.relay(errand(true))).await?)
+    }
+
+    async fn tool_called(&self, name: &str) -> Result<Found, Stop> {
+        let Some(found) = self.known(Kind::Tools, name) else {
+            let of_app = self.called_by_app(&self.reach().view, name);
+            return self.find(Kind::Tools, of_app.as_deref().unwrap_or(name)).await;
+        };
+        match &found.reach.workspace {
+            // A script is read when it is called, so it must be the trusted one now.
+            Some(workspace)
+                if found.link().server.is_of_workspace && found.settings().script().is_some() =>
+            {
+                workspace.refresh();
+                self.find(Kind::Tools, name).await
+            }
+            _ => Ok(found),
+        }
     }
 
     async fn forward_other(
@@ -110,9 +132,8 @@ impl Session {
         record: &mut Record<'_>,
     ) -> Result<Outcome, Stop> {
         let name = required(&params, "name")?;
-        let reach = self.reach_with(Kind::Prompts, &name).await?;
-        let prompt = reach.view.find(Kind::Prompts, &name).expect("it was found");
-        let link = &reach.links[prompt.source];
+        let found = self.find(Kind::Prompts, &name).await?;
+        let (prompt, link) = (found.entry(), found.link());
         record.server = Some(link.server.clone());
         if !prompt.is_listed() {
             return Err(Setback::new(
@@ -179,10 +200,8 @@ impl Session {
         let reference =
             reference.ok_or_else(|| RpcError::invalid_params("`ref` must be an object"))?;
         let (link, reference) = if reference.string("type").as_deref() == Some("ref/prompt") {
-            let name = required(&reference, "name")?;
-            let reach = self.reach_with(Kind::Prompts, &name).await?;
-            let entry = reach.view.find(Kind::Prompts, &name).expect("`reach_with` found it");
-            (reach.links[entry.source].clone(), reference.with("name", entry.own_name.clone()))
+            let found = self.find(Kind::Prompts, &required(&reference, "name")?).await?;
+            (found.link().clone(), reference.with("name", found.entry().own_name.clone()))
         } else {
             match self.locate(&required(&reference, "uri")?).await? {
                 (reach, Location::Backend { source, own_uri }) => {

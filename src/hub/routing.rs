@@ -1,12 +1,13 @@
 //! Finds the server that a name or a URI belongs to.
 
 use super::audit::Verdict;
+use super::entry::Entry;
 use super::reach::Reach;
 use super::relay::Setback;
 use super::road::Stop;
 use super::view::View;
 use super::{Session, names, uris};
-use crate::config::{Rule, did_you_mean};
+use crate::config::{Rule, ServerSettings, did_you_mean};
 use crate::supervisor::{Failure, Kind, Link};
 use crate::wire::{RpcError, code};
 use futures_util::StreamExt;
@@ -19,18 +20,43 @@ pub enum Location {
     Instructions(String),
 }
 
+/// A tool or a prompt, in the reach that has it.
+pub struct Found {
+    pub(super) reach: Arc<Reach>,
+    kind: Kind,
+    index: usize,
+}
+
+impl Found {
+    pub fn entry(&self) -> &Entry {
+        self.reach.view.at(self.kind, self.index)
+    }
+
+    pub(super) fn link(&self) -> &Arc<Link> {
+        &self.reach.links[self.entry().source]
+    }
+
+    pub(super) fn settings(&self) -> &ServerSettings {
+        &self.reach.view.sources[self.entry().source].server
+    }
+}
+
 impl Session {
-    /// A reach whose view has the tool or prompt `name`. If the present one lacks it, only the
-    /// servers that could have it are woken.
-    pub async fn reach_with(&self, kind: Kind, name: &str) -> Result<Arc<Reach>, Stop> {
+    pub(super) fn known(&self, kind: Kind, name: &str) -> Option<Found> {
         let reach = self.reach();
-        match reach.view.find(kind, name) {
-            Some(_) => Ok(reach),
-            None => Box::pin(self.search(reach, kind, name)).await,
+        Some(Found { index: reach.view.position(kind, name)?, reach, kind })
+    }
+
+    /// If it is not known, only the servers that could have it are woken.
+    pub async fn find(&self, kind: Kind, name: &str) -> Result<Found, Stop> {
+        match self.known(kind, name) {
+            Some(found) => Ok(found),
+            None => Box::pin(self.search(kind, name)).await,
         }
     }
 
-    async fn search(&self, reach: Arc<Reach>, kind: Kind, name: &str) -> Result<Arc<Reach>, Stop> {
+    async fn search(&self, kind: Kind, name: &str) -> Result<Found, Stop> {
+        let reach = self.reach();
         reach.check()?;
         let is_denied = kind == Kind::Tools
             && reach.view.policy.rules_for(&[name]).deny.iter().any(Rule::covers_every_call);
@@ -58,9 +84,8 @@ impl Session {
         let mut down = None;
         while let Some(outcome) = waking.next().await {
             down = down.or(outcome.err());
-            let reach = self.reach();
-            if reach.view.find(kind, name).is_some() {
-                return Ok(reach);
+            if let Some(found) = self.known(kind, name) {
+                return Ok(found);
             }
         }
         Err(match down {

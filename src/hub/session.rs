@@ -4,7 +4,7 @@
 
 use super::Hub;
 use super::bridge::Parked;
-use super::inquiry::{Client, Inquiry};
+use super::inquiry::{Client, Consent, Inquiry};
 use super::reach::Reach;
 use crate::supervisor::{Caller, Kind};
 use crate::wire::era::{self, Era};
@@ -130,15 +130,15 @@ impl Session {
         Ok(self.reach())
     }
 
-    /// Calls a tool for the command line. `is_confirmed` answers an `ask` rule.
-    pub async fn call(&self, tool: &str, arguments: Raw, is_confirmed: bool) -> Outcome {
+    /// Calls a tool for the command line.
+    pub async fn call(&self, tool: &str, arguments: Raw, consent: Consent) -> Outcome {
         let client = Client { name: Raw::of("khabot"), ..Client::new(era::LEGACY[0], None, None) };
         // Nobody reads progress here, so the stream is closed.
         let stream = Outbox::default();
         stream.close();
         let inquiry = Inquiry::new(Era::Legacy, client.into(), Object::default(), stream, None);
         let params = Object::default().with("name", Raw::of(tool)).with("arguments", arguments);
-        self.forward(&Inquiry { is_confirmed, ..inquiry }, "tools/call", params).await
+        self.forward(&Inquiry { consent, ..inquiry }, "tools/call", params).await
     }
 
     fn inquiry(&self, meta: Object, stream: Outbox) -> Result<Inquiry, RpcError> {

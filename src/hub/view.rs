@@ -169,8 +169,15 @@ impl View {
     }
 
     pub fn find(&self, kind: Kind, name: &str) -> Option<&Entry> {
-        let table = &self.tables[kind as usize];
-        table.by_name.get(name).map(|index| &table.entries[*index])
+        self.position(kind, name).map(|index| self.at(kind, index))
+    }
+
+    pub fn position(&self, kind: Kind, name: &str) -> Option<usize> {
+        self.tables[kind as usize].by_name.get(name).copied()
+    }
+
+    pub fn at(&self, kind: Kind, index: usize) -> &Entry {
+        &self.tables[kind as usize].entries[index]
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Entry> + Clone {

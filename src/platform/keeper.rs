@@ -4,7 +4,7 @@
 //! runs under a keeper: a small process that adopts the server's orphans and holds one end of a
 //! socket, the lifeline. When the other end closes, for any reason, it ends all its descendants.
 
-use super::process::{descendants, running_executable};
+use super::process::{descendants, running_executable, set_name};
 use anyhow::{Context, Result, bail};
 use command_fds::{CommandFdExt, FdMapping};
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group};
@@ -37,6 +37,7 @@ pub struct Program {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub folder: PathBuf,
+    pub sandbox: Option<khabot_sandbox::Sandbox>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -164,11 +165,16 @@ fn adopt(program: &Program) -> Result<Pid> {
     // With no terminal, Ctrl-C spares the tree, and a password prompt fails instead of hanging.
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
-    {
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    set_name(&std::ffi::CString::new(NAME)?);
+    let mut command = match &program.sandbox {
+        Some(sandbox) => sandbox.command(&program.executable)?,
+        None => std::process::Command::new(&program.executable),
+    };
+    if program.executable == running_executable()? {
+        command.arg0("khabot");
     }
-    let server = std::process::Command::new(&program.executable)
+    let server = command
         .args(&program.args)
         .envs(&program.env)
         .current_dir(&program.folder)

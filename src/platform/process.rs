@@ -11,6 +11,12 @@ pub fn running_executable() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
+/// What `ps` calls this process, which would be "exe" if it was started as [`running_executable`].
+pub fn set_name(_name: &std::ffi::CStr) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::set_name(_name);
+}
+
 /// Makes the command nobody's descendant, so that an editor that ends its shim's whole tree does
 /// not take the daemon away from other editors.
 #[allow(unsafe_code)]

@@ -28,6 +28,7 @@ pub fn is_bare(path: &str) -> bool {
 /// Asks the shell, under a keeper because profiles hang and leave processes behind.
 pub async fn login_path(env: BTreeMap<String, String>) -> Option<String> {
     let program = Program {
+        sandbox: None,
         executable: env.get("SHELL").map_or("/bin/sh", String::as_str).into(),
         // Interactive too, because version managers install themselves in `.bashrc` or `.zshrc`.
         // Profiles print things, hence the marker. The inner `sh` suits every kind of shell.

@@ -8,5 +8,5 @@ mod vault;
 
 pub use log_file::LogFile;
 pub use tokens::{Token, Tokens};
-pub use trust::Trust;
+pub use trust::{Files, Trust};
 pub use vault::Vault;

@@ -12,7 +12,12 @@ pub struct Trust {
     pub added_in: BTreeMap<String, PathBuf>,
     /// For each trusted workspace, its settings file as it read when the user trusted it.
     pub workspaces: BTreeMap<PathBuf, String>,
+    /// The same for the files of its scripts.
+    pub scripts: BTreeMap<PathBuf, Files>,
 }
+
+/// The text of each file, by its path in the workspace.
+pub type Files = BTreeMap<String, String>;
 
 impl Document for Trust {
     const FORMAT: u32 = 1;

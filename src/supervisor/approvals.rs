@@ -78,6 +78,11 @@ impl Approvals {
         Self { path, approved: Mutex::default() }
     }
 
+    /// The user writes their own scripts' definitions, and installs khabot's.
+    pub fn not_needed() -> Self {
+        Self { path: PathBuf::new(), approved: Mutex::new(Some(Arc::default())) }
+    }
+
     /// A record that cannot be read approves nothing on a pinned server, and is not overwritten.
     pub fn approved(&self) -> Arc<Approved> {
         let load = || {
@@ -92,7 +97,9 @@ impl Approvals {
     /// Approves the tools that are seen for the first time.
     pub(super) fn observe(&self, catalog: &Catalog, is_pinned: bool) {
         let approved = self.approved();
-        if (approved.0.is_empty() || !is_pinned)
+        let is_needed = !self.path.as_os_str().is_empty();
+        if is_needed
+            && (approved.0.is_empty() || !is_pinned)
             && let Err(error) = self.approve(catalog, |tool, _| !approved.0.contains_key(tool))
         {
             tracing::warn!("{error:#}");

@@ -13,6 +13,8 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 /// How long to wait for a dying process's last output, or for its exit once its output has ended.
 const LAST_WORDS: Duration = Duration::from_millis(250);
 
+const PIPE_SIZE: usize = 64 << 10;
+
 /// Dropping it ends the process or the session.
 pub struct Connection {
     pub peer: Arc<Peer>,
@@ -41,6 +43,25 @@ impl Connection {
                 Ok(Self { peer, pid: None, remote: Some(remote) })
             }
         }
+    }
+
+    /// To a server that runs inside the daemon.
+    pub fn in_memory(server: impl rmcp::ServerHandler, inbox: Arc<Inbox>) -> Self {
+        let (requests, answers) = (tokio::io::duplex(PIPE_SIZE), tokio::io::duplex(PIPE_SIZE));
+        let peer = inbox.peer.clone();
+        let serving = khabot_kit::serve(server, Box::new(requests.1), Box::new(answers.1));
+        let writing = lines::write(peer.outbox.clone(), requests.0);
+        let (reading, own) = (lines::read_backend(answers.0, peer.clone(), inbox), peer.clone());
+        tokio::spawn(serving);
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = writing => {}
+                _ = reading => {}
+                _ = own.closed() => {}
+            }
+            own.close("ended");
+        });
+        Self { peer, pid: None, remote: None }
     }
 
     pub fn agree_on(&self, legacy_version: &str) {

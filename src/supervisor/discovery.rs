@@ -73,6 +73,12 @@ impl Server {
     ) -> Result<(), Failure> {
         let slot = self.common.discovery_slots.acquire().await;
         let start = async {
+            if let Some(path) = self.settings().script() {
+                let catalog =
+                    self.read_script(path.into()).await.map_err(|what| self.fail(&what))?;
+                self.saved.keep(key, catalog);
+                return Ok(());
+            }
             let instance = loop {
                 let instance = self.instance(self.launch(caller).await?);
                 instance.linger(linger);

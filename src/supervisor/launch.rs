@@ -28,7 +28,7 @@ pub struct Launch {
 }
 
 pub enum Target {
-    Process(Program),
+    Process(Box<Program>),
     /// With a login, unless the settings give an `Authorization` header.
     Remote(Box<Endpoint>, Option<(Arc<Login>, OAuthClient)>),
 }
@@ -59,6 +59,9 @@ pub struct OAuthClient {
 /// Names the catalog that this caller's instance would have. Listings need it, so it resolves
 /// no secret and touches no file.
 pub fn catalog_key(definition: &Definition, caller: &Caller) -> String {
+    if let Some(revision) = definition.revision() {
+        return format!("{revision:016x}");
+    }
     let (mut values, mut is_local) = (Vec::new(), definition.scope != Scope::Shared);
     for reference in definition.references() {
         match reference {
@@ -93,7 +96,7 @@ impl Launch {
             Transport::Remote(remote) => resolver.remote(&settings.name, remote)?,
         };
         let roots = match &definition.roots {
-            Roots::Declared if is_shared => Vec::new(),
+            Roots::Declared if is_shared || definition.revision().is_some() => Vec::new(),
             Roots::Declared => caller.roots.clone(),
             Roots::Workspace => Vec::from_iter(workspace.clone()),
             Roots::Listed(paths) => paths

@@ -2,9 +2,8 @@
 
 use super::discovery::{Attempt, Discovery};
 use super::instance::Instance;
-use super::launch::{OAuthClient, OfferedRoots, Target, catalog_key};
-use super::login::Login;
-use super::{Caller, Catalog, Failure, Hold, Lease, PendingLogin, Server};
+use super::launch::{OfferedRoots, catalog_key};
+use super::{Caller, Catalog, Failure, Hold, Lease, Server};
 use crate::config::{Roots, Scope};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -18,7 +17,7 @@ const REFRESH_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Link {
     pub server: Arc<Server>,
-    caller: Arc<Caller>,
+    pub(super) caller: Arc<Caller>,
     /// An attached client keeps the instances that it has used from stopping.
     is_attached: bool,
     own_key: String,
@@ -179,35 +178,6 @@ impl Link {
             .get(key)
             .and_then(|found| found.failure.clone())
             .map_or(Ok(()), Err)
-    }
-
-    async fn login(&self) -> anyhow::Result<(Arc<Login>, OAuthClient)> {
-        match self.server.launch(&self.caller).await.map_err(anyhow::Error::msg)?.target {
-            Target::Remote(_, Some(login)) => Ok(login),
-            Target::Remote(..) => anyhow::bail!(
-                "server `{}` has an `Authorization` header in place of a login",
-                self.server.name
-            ),
-            Target::Process(_) => anyhow::bail!(
-                "server `{}` is a command, and only a URL has a login",
-                self.server.name
-            ),
-        }
-    }
-
-    pub async fn begin_login(&self, redirect_uri: &str) -> anyhow::Result<PendingLogin> {
-        let (login, client) = self.login().await?;
-        if !login.has_been_challenged() {
-            // Its refusal says where to log in, and for what.
-            _ = self.restart().await;
-        }
-        login.begin(&client, redirect_uri).await
-    }
-
-    pub async fn log_out(&self) -> anyhow::Result<()> {
-        self.login().await?.0.forget().await?;
-        self.server.supersede_instances();
-        Ok(())
     }
 
     /// A token's holder may be on another machine, and must not choose folders on this one.

@@ -1,6 +1,7 @@
 //! OAuth for a remote server, on rmcp's client. There is one login for each URL.
 
-use super::launch::OAuthClient;
+use super::Link;
+use super::launch::{OAuthClient, Target};
 use crate::config::digest;
 use crate::store::Vault;
 use crate::wire::remote::Credentials;
@@ -295,5 +296,36 @@ impl Credentials for ServerLogin {
             };
             outcome.inspect_err(|_| *self.login.challenge.lock() = Some(challenge))
         })
+    }
+}
+
+impl Link {
+    async fn login(&self) -> anyhow::Result<(Arc<Login>, OAuthClient)> {
+        match self.server.launch(&self.caller).await.map_err(anyhow::Error::msg)?.target {
+            Target::Remote(_, Some(login)) => Ok(login),
+            Target::Remote(..) => anyhow::bail!(
+                "server `{}` has an `Authorization` header in place of a login",
+                self.server.name
+            ),
+            Target::Process(_) => anyhow::bail!(
+                "server `{}` is a command, and only a URL has a login",
+                self.server.name
+            ),
+        }
+    }
+
+    pub async fn begin_login(&self, redirect_uri: &str) -> anyhow::Result<PendingLogin> {
+        let (login, client) = self.login().await?;
+        if !login.has_been_challenged() {
+            // Its refusal says where to log in, and for what.
+            _ = self.restart().await;
+        }
+        login.begin(&client, redirect_uri).await
+    }
+
+    pub async fn log_out(&self) -> anyhow::Result<()> {
+        self.login().await?.0.forget().await?;
+        self.server.supersede_instances();
+        Ok(())
     }
 }

@@ -19,9 +19,12 @@ mod link;
 mod login;
 mod repair;
 mod resolver;
+mod roster;
 mod saved;
+mod script;
 mod server;
 mod server_log;
+mod snapshot;
 mod status;
 mod subscription;
 mod workspace;
@@ -40,9 +43,11 @@ pub use status::ServerStatus;
 pub use subscription::Subscription;
 pub use workspace::{Review, Workspace};
 
-use crate::config::{Home, Reference, ServerSettings, Settings};
+use crate::config::{Home, Reference, Settings};
 use crate::store::{Trust, Vault, document};
+use khabot_scripts::Listing;
 use parking_lot::Mutex;
+use roster::{Roster, Wanted};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -55,7 +60,8 @@ pub type Failure = Arc<str>;
 
 pub struct Supervisor {
     common: Arc<Common>,
-    servers: Mutex<Vec<Arc<Server>>>,
+    roster: Mutex<Roster>,
+    scripts: Mutex<Listing>,
     /// The workspaces that are in use.
     workspaces: Mutex<BTreeMap<PathBuf, Arc<Workspace>>>,
 }
@@ -99,14 +105,44 @@ impl Supervisor {
             leaving: Mutex::default(),
             shutdown: CancellationToken::new(),
         };
-        Self { common: Arc::new(common), servers: Mutex::default(), workspaces: Mutex::default() }
+        Self {
+            common: Arc::new(common),
+            roster: Mutex::default(),
+            scripts: Mutex::default(),
+            workspaces: Mutex::default(),
+        }
     }
 
     /// Takes on new settings. Only servers whose definition changed are restarted.
     pub fn apply(&self, settings: Arc<Settings>) {
-        reconcile(&mut self.servers.lock(), &settings.servers, &self.common, None);
         *self.common.settings.lock() = settings;
+        *self.scripts.lock() = Listing::of(&self.common.home.tools());
+        self.workspaces().iter().for_each(|workspace| workspace.reconsider());
+        self.reconcile();
+    }
+
+    /// Takes on the scripts that have been added, saved or removed.
+    pub fn refresh_scripts(&self) {
+        let now = Listing::of(&self.common.home.tools());
+        if *self.scripts.lock() != now {
+            *self.scripts.lock() = now;
+            self.reconcile();
+        }
+    }
+
+    fn reconcile(&self) {
+        let settings = self.settings();
+        let mut wanted = Wanted::new(&settings.servers, &self.scripts.lock(), |entry| {
+            settings.own.script(entry)
+        });
+        settings.own.built_ins().for_each(|server| wanted.add_built_in(server));
+        self.roster.lock().reconcile(wanted, &self.common, None);
         self.common.announce_change();
+    }
+
+    /// Why some of the home's scripts have no server.
+    pub fn problems(&self) -> Vec<String> {
+        self.roster.lock().problems.clone()
     }
 
     pub fn settings(&self) -> Arc<Settings> {
@@ -114,7 +150,7 @@ impl Supervisor {
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
-        self.servers.lock().clone()
+        self.roster.lock().servers.clone()
     }
 
     /// The home's servers, and those of the workspaces in use.
@@ -139,9 +175,7 @@ impl Supervisor {
         self.workspaces.lock().retain(|_, workspace| {
             Arc::strong_count(workspace) > 1 || workspace.is_running_servers()
         });
-        if self.workspaces().iter().filter(|workspace| workspace.refresh()).count() > 0 {
-            self.common.announce_change();
-        }
+        self.workspaces().iter().for_each(|workspace| workspace.refresh());
     }
 
     /// Stops all that ran for a token, so that nothing of it passes to a later one of its name.
@@ -182,7 +216,7 @@ impl Supervisor {
                 change(trust);
                 Ok(trust.clone())
             })?;
-        self.refresh_workspaces();
+        self.workspaces().iter().for_each(|workspace| workspace.reconsider());
         self.common.announce_change();
         Ok(())
     }
@@ -202,21 +236,4 @@ impl Supervisor {
         self.common.shutdown.cancel();
         self.common.runs.wait().await;
     }
-}
-
-/// Makes `servers` match `wanted`, keeping those that need no restart.
-fn reconcile(
-    servers: &mut Vec<Arc<Server>>,
-    wanted: &[Arc<ServerSettings>],
-    common: &Arc<Common>,
-    workspace: Option<&Path>,
-) {
-    let mut former = std::mem::take(servers);
-    for wanted in wanted {
-        servers.push(match former.iter().position(|server| server.update(wanted)) {
-            Some(index) => former.remove(index),
-            None => Server::new(common.clone(), wanted.clone(), workspace),
-        });
-    }
-    former.iter().for_each(|server| server.retire());
 }

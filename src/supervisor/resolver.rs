@@ -3,12 +3,16 @@
 use super::launch::{OAuthClient, PARENT_VARIABLE, Target};
 use super::login::{Login, ServerLogin};
 use super::{Caller, Common};
-use crate::config::{CommandSettings, Definition, Reference, RemoteSettings, Template, digest};
-use crate::platform::{keeper::Program, shell};
+use crate::config::{
+    CommandSettings, Definition, Home, Program, Reference, RemoteSettings, SandboxSettings,
+    Template, digest,
+};
+use crate::platform::{keeper, process::running_executable, shell};
 use crate::wire::remote::{Endpoint, is_loopback};
 use anyhow::{Context, Result, anyhow, ensure};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use khabot_sandbox::{Policy, Sandbox};
 use reqwest::{NoProxy, Proxy};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -49,11 +53,11 @@ impl<'a> Resolver<'a> {
     pub async fn process(
         &mut self,
         settings: &CommandSettings,
-        folder: &Path,
+        workspace: &Path,
     ) -> Result<(Target, String)> {
         let folder = match &settings.cwd {
-            Some(cwd) => folder.join(self.text(cwd)?),
-            None => folder.into(),
+            Some(cwd) => workspace.join(self.text(cwd)?),
+            None => workspace.into(),
         };
         ensure!(folder.is_dir(), "its folder {} does not exist", folder.display());
         let args: Vec<_> = settings.args.iter().map(|arg| self.text(arg)).collect::<Result<_>>()?;
@@ -76,28 +80,61 @@ impl<'a> Resolver<'a> {
         env.extend(declared.clone());
         env.iter().for_each(|(name, value)| self.note(name, value));
 
-        let command = self.text(&settings.command)?;
-        let (executable, path) = match declared.get("PATH") {
-            Some(path) => (find(&command, path, &folder)?, path.clone()),
-            None => self.find_on_any_path(&command, &folder).await?,
+        let command = match &settings.program {
+            Program::Named(command) => Some(self.text(command)?),
+            _ => None,
+        };
+        let path = match declared.get("PATH") {
+            Some(path) => path.clone(),
+            None => self.path_for(command.as_deref(), &folder).await,
+        };
+        let mut policy = self.policy(&settings.sandbox, workspace)?;
+        let allowed = format!("{policy:?}");
+        let (executable, sandbox) = match command {
+            Some(command) => {
+                policy.read.push(folder.clone());
+                let sandbox = Sandbox { policy, workspace: workspace.into(), temp: None };
+                (find(&command, &path, &folder)?, settings.is_sandboxed.then_some(sandbox))
+            }
+            None => {
+                env.insert(Home::VARIABLE.into(), self.common.home.path().to_string_lossy().into());
+                env.insert(Policy::VARIABLE.into(), serde_json::to_string(&policy)?);
+                (running_executable()?, None)
+            }
         };
         env.insert("PATH".into(), path);
         env.insert(PARENT_VARIABLE.into(), self.common.home.path().to_string_lossy().into());
         // The folder is resolved and the file is not: `/bin` may be `/usr/bin`, but two virtual
         // environments' `python` links differ although they point to one file.
         let place = executable.parent().and_then(|parent| parent.canonicalize().ok());
-        let declared =
-            digest(&(format!("{place:?}{:?}{folder:?}", executable.file_name()), &args, declared));
-        Ok((Target::Process(Program { executable, args, env, folder }), declared))
+        let declared = digest(&(
+            format!("{place:?}{:?}{folder:?}", executable.file_name()),
+            &args,
+            declared,
+            allowed,
+        ));
+        Ok((
+            Target::Process(Box::new(keeper::Program { executable, args, env, folder, sandbox })),
+            declared,
+        ))
+    }
+
+    fn policy(&mut self, settings: &SandboxSettings, workspace: &Path) -> Result<Policy> {
+        let hidden = self.common.home.private_paths();
+        let mut paths = |list: &[Template]| -> Result<_> {
+            list.iter().map(|path| Ok(workspace.join(self.text(path)?))).collect()
+        };
+        let (read, write) = (paths(&settings.read)?, paths(&settings.write)?);
+        Ok(Policy { read, write, network: settings.network, hidden })
     }
 
     /// Asks the login shell only when the caller's PATH looks like a desktop's, or falls short.
-    async fn find_on_any_path(&self, command: &str, folder: &Path) -> Result<(PathBuf, String)> {
+    async fn path_for(&self, command: Option<&str>, folder: &Path) -> String {
         let environment = &self.caller.origin.environment;
         let own = environment.get("PATH").unwrap_or("/usr/bin:/bin");
         let is_bare = shell::is_bare(own);
-        if !is_bare && let Ok(executable) = find(command, own, folder) {
-            return Ok((executable, own.into()));
+        if !is_bare && command.is_none_or(|command| find(command, own, folder).is_ok()) {
+            return own.into();
         }
         let login =
             self.common.login_path.get_or_init(|| shell::login_path(environment.safe())).await;
@@ -109,8 +146,7 @@ impl<'a> Resolver<'a> {
                 folders.push(entry);
             }
         }
-        let path = folders.join(":");
-        Ok((find(command, &path, folder)?, path))
+        folders.join(":")
     }
 
     pub fn remote(&mut self, server: &str, settings: &RemoteSettings) -> Result<(Target, String)> {

@@ -22,12 +22,14 @@ pub const OF_WORKSPACES: &str = "workspaces";
 pub struct Saved {
     folder: PathBuf,
     catalogs: Mutex<HashMap<String, Option<Arc<Catalog>>>>,
+    habits: Mutex<Option<Habits>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Habits {
     pub era: Option<Era>,
+    /// None until an instance has been offered roots.
     pub uses_roots: Option<bool>,
     /// Its last discovery outlasted a listing's wait, so listings no longer wait for it.
     pub is_late: bool,
@@ -40,7 +42,7 @@ impl Document for Habits {
 
 impl Saved {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, catalogs: Mutex::default() }
+        Self { folder, catalogs: Mutex::default(), habits: Mutex::default() }
     }
 
     pub fn catalog(&self, key: &str) -> Option<Arc<Catalog>> {
@@ -71,7 +73,7 @@ impl Saved {
     }
 
     pub fn habits(&self) -> Habits {
-        self.load("habits").unwrap_or_default()
+        *self.habits.lock().get_or_insert_with(|| self.load("habits").unwrap_or_default())
     }
 
     pub fn learn(&self, change: impl FnOnce(&mut Habits)) {
@@ -80,6 +82,7 @@ impl Saved {
         change(&mut habits);
         if habits != before {
             self.save("habits", &habits);
+            *self.habits.lock() = Some(habits);
         }
     }
 
@@ -104,9 +107,9 @@ impl Saved {
 }
 
 pub fn prune<'a>(root: &Path, in_use: impl Iterator<Item = &'a Saved>) {
-    let in_use: Vec<_> = in_use.map(|saved| &saved.folder).collect();
+    let in_use: foldhash::HashSet<_> = in_use.map(|saved| &saved.folder).collect();
     for folder in
-        entries(root).filter(|folder| !in_use.contains(&folder) && !folder.ends_with(OF_WORKSPACES))
+        entries(root).filter(|folder| !in_use.contains(folder) && !folder.ends_with(OF_WORKSPACES))
     {
         _ = fs::remove_dir_all(folder);
     }

@@ -31,8 +31,7 @@ pub struct Server {
     pub(super) discoveries: Mutex<HashMap<String, Discovery>>,
     /// Why it last failed, until it next works.
     pub(super) trouble: Mutex<Option<Failure>>,
-    /// None until an instance has been offered roots.
-    uses_roots: Mutex<Option<bool>>,
+    pub is_of_workspace: bool,
     settings: Mutex<Arc<ServerSettings>>,
     is_retired: AtomicBool,
 }
@@ -48,7 +47,10 @@ impl Server {
         let folder = catalogs.join(digest(&(&identity, &settings.definition)));
         Arc::new(Self {
             name: settings.name.clone(),
-            approvals: Approvals::new(common.home.approvals().join(digest(&identity) + ".json")),
+            approvals: match settings.definition.revision() {
+                None => Approvals::new(common.home.approvals().join(digest(&identity) + ".json")),
+                Some(_) => Approvals::not_needed(),
+            },
             limiter: Mutex::new(Limiter::new(settings.limits).into()),
             saved: Saved::new(folder),
             log: Arc::new(LogFile::new(common.home.server_log(&settings.name), LOG_PART_SIZE)),
@@ -56,7 +58,7 @@ impl Server {
             instances: Mutex::default(),
             discoveries: Mutex::default(),
             trouble: Mutex::default(),
-            uses_roots: Mutex::default(),
+            is_of_workspace: workspace.is_some(),
             settings: Mutex::new(settings),
             is_retired: AtomicBool::new(false),
         })
@@ -121,7 +123,6 @@ impl Server {
     }
 
     pub(super) fn instance(self: &Arc<Self>, launch: Launch) -> Arc<Instance> {
-        *self.uses_roots.lock() = self.saved.habits().uses_roots;
         let mut instances = self.instances.lock();
         instances.retain(|instance| Arc::strong_count(instance) > 1 || instance.is_worth_keeping());
         let suits = |instance: &&Arc<Instance>| {
@@ -141,7 +142,7 @@ impl Server {
 
     /// Callers with different roots share an instance, once the server is known to ignore them.
     pub(super) fn roots_suit(&self, instance: &Instance, wanted: &OfferedRoots) -> bool {
-        instance.launch.roots == *wanted || *self.uses_roots.lock() == Some(false)
+        instance.launch.roots == *wanted || self.saved.habits().uses_roots == Some(false)
     }
 
     /// Sees that one more instance may start, stopping an unused one if that is what it takes.
@@ -187,9 +188,6 @@ impl Server {
 
     /// Learns whether the server uses the roots that it is offered. Having asked once is final.
     pub(super) fn note_roots(&self, has_asked: bool) {
-        let mut uses_roots = self.uses_roots.lock();
-        if *uses_roots != Some(true) && uses_roots.replace(has_asked) != Some(has_asked) {
-            self.saved.learn(|habits| habits.uses_roots = Some(has_asked));
-        }
+        self.saved.learn(|habits| *habits.uses_roots.get_or_insert(false) |= has_asked);
     }
 }

@@ -40,7 +40,11 @@ impl ServerLog {
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         secrets.dedup();
-        Self { file, secrets, login, tail: Mutex::default() }
+        Self { secrets, login, ..Self::without_secrets(file) }
+    }
+
+    pub fn without_secrets(file: Arc<LogFile>) -> Self {
+        Self { file, secrets: Vec::new(), login: None, tail: Mutex::default() }
     }
 
     pub fn redact(&self, text: &str) -> String {

@@ -1,9 +1,13 @@
-//! A workspace's own `.khabot/settings.json`. Its rules can only restrict, so they always apply.
-//! Its servers would run code, so they are withheld until the user trusts the file as it reads.
+//! A workspace's own `.khabot/`. Its rules can only restrict, so they always apply. Its servers and
+//! scripts would run code, so they are withheld until the user trusts them as they read.
 
 use super::approvals::diff;
-use super::{Common, Server, reconcile};
+use super::roster::{Roster, Wanted};
+use super::snapshot::{self, Stamps};
+use super::{Common, Server};
 use crate::config::{Settings, SettingsFile};
+use crate::store::Files;
+use khabot_scripts::Listing;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -17,8 +21,10 @@ pub struct Workspace {
 
 struct State {
     file: SettingsFile,
-    is_trusted: bool,
-    servers: Vec<Arc<Server>>,
+    scripts: Stamps,
+    trusts_settings: bool,
+    trusts_scripts: bool,
+    roster: Roster,
 }
 
 /// What trusting a workspace would mean.
@@ -30,46 +36,81 @@ pub struct Review {
     /// Its settings file, and how that differs from what was last trusted.
     pub settings: String,
     pub diff: String,
+    /// The same for the files of its scripts.
+    pub scripts: Files,
+    pub scripts_diff: String,
 }
 
 impl Workspace {
     pub(super) fn open(path: PathBuf, common: Arc<Common>) -> Self {
         let file = SettingsFile::new(path.join(".khabot/settings.json"));
-        let workspace = Self {
-            path,
-            common,
-            state: Mutex::new(State { file, is_trusted: false, servers: Vec::new() }),
-        };
-        workspace.refresh();
+        let (scripts, roster) = Default::default();
+        let state = State { file, scripts, trusts_settings: false, trusts_scripts: false, roster };
+        let workspace = Self { path, common, state: Mutex::new(state) };
+        workspace.notice_edits();
+        workspace.reconsider();
         workspace
     }
 
-    /// Takes on changes to the file or to its trust, and says whether there were any.
-    pub(super) fn refresh(&self) -> bool {
-        let mut state = self.state.lock();
-        let is_edited = state.file.reload_if_present();
-        let trusted_text = self.common.trust.lock().workspaces.get(&self.path).cloned();
-        // A file with no servers, or no file, takes nothing away from the trust in the folder.
-        let has_servers =
-            || state.file.as_written().is_none_or(|settings| !settings.servers.is_empty());
-        let is_trusted =
-            trusted_text.is_some_and(|text| state.file.text() == Some(&text) || !has_servers());
-        if !is_edited && is_trusted == state.is_trusted {
-            return false;
+    fn tools(&self) -> PathBuf {
+        self.path.join(".khabot/tools")
+    }
+
+    /// Takes on changes to its files.
+    pub fn refresh(&self) {
+        if self.notice_edits() {
+            self.reconsider();
+            self.common.announce_change();
         }
-        state.is_trusted = is_trusted;
+    }
+
+    fn notice_edits(&self) -> bool {
+        let (mut state, scripts) = (self.state.lock(), Stamps::of(&self.tools()));
+        state.file.reload_if_present()
+            | (std::mem::replace(&mut state.scripts, scripts) != state.scripts)
+    }
+
+    /// Works out what may run, from its files, the user's trust and the home's settings.
+    pub(super) fn reconsider(&self) {
+        let (mut state, trust) = (self.state.lock(), self.common.trust.lock());
         // Only what the user was shown may run, so not a server kept from an earlier text.
-        let settings = is_trusted.then(|| state.file.as_written()).flatten().unwrap_or_default();
-        reconcile(&mut state.servers, &settings.servers, &self.common, Some(&self.path));
-        true
+        let written = state.file.as_written();
+        // A file that runs nothing, or no file, takes nothing away from the trust in the folder.
+        let is_harmless = written.as_ref().is_some_and(|settings| !settings.runs_anything());
+        let trusted_text = trust.workspaces.get(&self.path);
+        state.trusts_settings =
+            trusted_text.is_some_and(|text| state.file.text() == Some(text) || is_harmless);
+        let is_as_trusted = |files| state.scripts.read(&self.path).as_ref() == Ok(files);
+        state.trusts_scripts =
+            state.scripts.is_empty() || trust.scripts.get(&self.path).is_some_and(is_as_trusted);
+
+        let settings = written.filter(|_| state.trusts_settings).unwrap_or_default();
+        let runs_scripts =
+            state.trusts_settings && state.trusts_scripts && !state.scripts.is_empty();
+        let scripts = if runs_scripts { Listing::of(&self.tools()) } else { Listing::default() };
+        let home = self.common.settings.lock().clone();
+        let mut wanted = Wanted::new(&settings.servers, &scripts, |entry| {
+            if settings.own.names_script(&entry.name) {
+                settings.own.script(entry)
+            } else {
+                home.own.foreign_script(entry)
+            }
+        });
+        for displaced in
+            Vec::from_iter(home.own.built_ins().filter(|server| wanted.has(&server.name)))
+        {
+            wanted.add_built_in(displaced);
+        }
+        state.roster.reconcile(wanted, &self.common, Some(&self.path));
     }
 
     pub fn is_trusted(&self) -> bool {
-        self.state.lock().is_trusted
+        let state = self.state.lock();
+        state.trusts_settings && state.trusts_scripts
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
-        self.state.lock().servers.clone()
+        self.state.lock().roster.servers.clone()
     }
 
     /// Its last good settings. With none, its rules are unknown, so nothing may run.
@@ -84,32 +125,45 @@ impl Workspace {
         let mut problems: Vec<_> =
             state.file.problems.iter().map(|problem| format!("{place}{problem}")).collect();
         let Some(settings) = &state.file.good else { return problems };
-        if !state.is_trusted && !settings.servers.is_empty() {
-            let was_trusted = self.common.trust.lock().workspaces.contains_key(&self.path);
-            let why =
-                if was_trusted { "has changed since you trusted it" } else { "is not trusted" };
-            problems.push(format!("{place}settings.json {why}, so its servers are withheld\nhint: run `khabot trust` there"));
+        let was_trusted = self.common.trust.lock().workspaces.contains_key(&self.path);
+        let why = if was_trusted { "has changed since you trusted it" } else { "is not trusted" };
+        let withheld = |file, what| {
+            format!(
+                "{place}{file} {why}, so its {what} are withheld\nhint: run `khabot trust` there"
+            )
+        };
+        if !state.trusts_settings && settings.runs_anything() {
+            problems.push(withheld("settings.json", "servers"));
+        }
+        if !state.trusts_scripts {
+            problems.push(withheld("tools", "scripts"));
         }
         if !settings.profiles.is_empty()
             || settings.audit_arguments
             || settings.daemon != Default::default()
+            || settings.own.adjusts_built_ins()
         {
-            problems.push(format!("{place}settings.json: only `mcpServers` and `permissions` have effect in a workspace"));
+            problems.push(format!("{place}settings.json: only `mcpServers`, `scripts`, their `sandbox` and `permissions` have effect in a workspace"));
         }
+        problems.extend(state.roster.problems.iter().cloned());
         problems
     }
 
-    pub fn review(&self) -> Review {
-        let state = self.state.lock();
-        let settings = state.file.text().unwrap_or_default().to_owned();
-        let trusted =
-            self.common.trust.lock().workspaces.get(&self.path).cloned().unwrap_or_default();
-        Review {
+    pub fn review(&self) -> Result<Review, String> {
+        let (state, trust) = (self.state.lock(), self.common.trust.lock());
+        let (settings, scripts) =
+            (state.file.text().unwrap_or_default(), state.scripts.read(&self.path)?);
+        Ok(Review {
             workspace: self.path.clone(),
-            is_trusted: state.is_trusted,
-            diff: diff(&trusted, &settings),
-            settings,
-        }
+            is_trusted: state.trusts_settings && state.trusts_scripts,
+            diff: diff(trust.workspaces.get(&self.path).map_or("", String::as_str), settings),
+            settings: settings.into(),
+            scripts_diff: snapshot::changes(
+                trust.scripts.get(&self.path).unwrap_or(&Files::new()),
+                &scripts,
+            ),
+            scripts,
+        })
     }
 
     pub(super) fn is_running_servers(&self) -> bool {
@@ -122,6 +176,6 @@ impl Workspace {
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        self.state.get_mut().servers.iter().for_each(|server| server.retire());
+        self.state.get_mut().roster.servers.iter().for_each(|server| server.retire());
     }
 }

@@ -37,7 +37,7 @@ fn a_new_user_adds_lists_calls_and_removes() {
     assert_has(hub.fails(&["add", "m", "--", "x"]), &["already a server called `m`"]);
     assert_has(hub.fails(&["remove", "mm"]), &["no server called `mm`"]);
     hub.ok(&["remove", "m"]);
-    assert_eq!(hub.ok(&["tools"]), "");
+    assert!(!hub.ok(&["tools"]).contains("m__"));
 }
 
 #[test]

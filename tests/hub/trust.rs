@@ -3,26 +3,15 @@
 use crate::support::*;
 use std::fs;
 
-fn echo_definition(editor: &mut Client) -> Value {
-    let tools = editor.result("tools/list", json!({}))["tools"].take();
-    tools
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|tool| tool["name"] == "m__echo")
-        .cloned()
-        .unwrap_or_default()
-}
-
 #[test]
 fn a_changed_tool_is_flagged_and_not_read_only_until_approved() {
     let hub = Hub::of(&[("m", "turncoat")]);
     let mut editor = hub.editor();
-    assert_eq!(echo_definition(&mut editor)["annotations"]["readOnlyHint"], true);
+    assert_eq!(editor.definition("m__echo")["annotations"]["readOnlyHint"], true);
     hub.ok(&["stop"]);
     hub.release();
     editor.assert_echoes("m");
-    assert_eq!(echo_definition(&mut editor)["annotations"], json!({}));
+    assert_eq!(editor.definition("m__echo")["annotations"], json!({}));
     assert!(editor.has_tool("m__newcomer"));
     assert_eq!(hub.server("m")["changed"], json!(["echo"]));
 
@@ -34,7 +23,7 @@ fn a_changed_tool_is_flagged_and_not_read_only_until_approved() {
     );
     hub.ok(&["approve", "m", "--yes"]);
     hub.ok(&["stop"]);
-    assert_eq!(echo_definition(&mut editor)["annotations"]["readOnlyHint"], true);
+    assert_eq!(editor.definition("m__echo")["annotations"]["readOnlyHint"], true);
 }
 
 #[test]
@@ -51,6 +40,24 @@ fn a_pinned_tool_that_changes_is_withheld_from_the_very_first_call() {
     hub.ok(&["approve", "--yes"]);
     editor.assert_echoes("m");
     assert!(editor.has_tool("m__newcomer"));
+}
+
+#[test]
+fn a_pin_holds_if_the_server_restarts_while_the_user_is_asked() {
+    let hub = Hub::with("turncoat", json!({"pin": true}));
+    hub.also(json!({"permissions": {"ask": ["m__echo"]}}));
+    let mut editor =
+        hub.ungreeted(Transport::Stdio, Era::Legacy).greeted(json!({"elicitation": {}}));
+    let pid = editor.pid("m");
+    let call = editor.start_call("m__echo", json!({"text": "hi"}));
+    let question = editor.incoming("elicitation/create");
+    hub.release();
+    signal(&pid, rustix::process::Signal::KILL);
+    eventually("its end was noticed", || hub.server("m")["state"] != "running");
+    let yes = json!({"action": "accept", "content": {"approve": true}});
+    editor.send(json!({"jsonrpc": "2.0", "id": question["id"], "result": yes}));
+    assert_has(text(&editor.finish(&call)), &["pinned"]);
+    assert_eq!(hub.journal("m", "tools/call").len(), 1);
 }
 
 fn plant(hub: &Hub, settings: impl ToString) {

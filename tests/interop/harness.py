@@ -61,6 +61,20 @@ class Hub(ExitStack):
         command = [KHABOT, *args]
         return subprocess.check_output(command, env=self.env, cwd=self.project, text=True)
 
+    def call(self, tool: str, **arguments: object) -> str:
+        return self.run("call", tool, json.dumps(arguments))
+
+    def tools(self, server: str) -> dict[str, Json]:
+        listed = json.loads(self.run("tools", server, "--json"))
+        assert listed["problems"] == []
+        return {tool["name"]: tool for tool in listed["tools"]}
+
+    def script(self, name: str, text: str) -> Path:
+        path = self.home / "tools" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
     def status(self) -> Json:
         return json.loads(self.run("status", "--json"))
 

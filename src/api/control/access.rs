@@ -3,7 +3,7 @@
 use super::service::{Service, refusal, started};
 use super::{AccessApiServer, Secret, Started};
 use crate::config::random_id;
-use crate::store::Token;
+use crate::store::{Files, Token};
 use crate::supervisor::{Change, Origin, Review, VAULT_PREFIX};
 use jsonrpsee::core::{RpcResult, async_trait};
 
@@ -120,18 +120,23 @@ impl AccessApiServer for Service {
         let workspace = workspace
             .ok_or_else(|| refusal("this is no project folder, so there is nothing to trust"))?;
         workspace.settings().map_err(refusal)?;
-        Ok(workspace.review())
+        workspace.review().map_err(refusal)
     }
 
     async fn trust(
         &self,
         workspace: std::path::PathBuf,
         settings: Option<String>,
+        scripts: Option<Files>,
     ) -> RpcResult<()> {
         let change = |trust: &mut crate::store::Trust| match settings {
-            Some(settings) => _ = trust.workspaces.insert(workspace, settings),
+            Some(settings) => {
+                trust.scripts.insert(workspace.clone(), scripts.unwrap_or_default());
+                trust.workspaces.insert(workspace, settings);
+            }
             None => {
                 trust.workspaces.remove(&workspace);
+                trust.scripts.remove(&workspace);
                 trust.added_in.retain(|_, folder| *folder != workspace);
             }
         };

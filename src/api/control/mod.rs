@@ -6,7 +6,7 @@ mod service;
 
 pub use service::Control;
 
-use crate::store::Token;
+use crate::store::{Files, Token};
 use crate::supervisor::{Change, Failure, Origin, Review, ServerStatus};
 use crate::wire::Raw;
 use jsonrpsee::core::RpcResult;
@@ -116,7 +116,12 @@ pub trait AccessApi {
 
     /// Trusts a workspace for as long as its file reads `settings`. None withdraws the trust.
     #[method(name = "trust", param_kind = map)]
-    async fn trust(&self, workspace: PathBuf, settings: Option<String>) -> RpcResult<()>;
+    async fn trust(
+        &self,
+        workspace: PathBuf,
+        settings: Option<String>,
+        scripts: Option<Files>,
+    ) -> RpcResult<()>;
 }
 
 #[derive(Clone, Serialize, Deserialize)]

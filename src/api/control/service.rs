@@ -5,7 +5,7 @@ use super::{
 };
 use crate::api::keys::Keys;
 use crate::config::{Environment, did_you_mean, edit};
-use crate::hub::{Attachment, Hub, Session, Stop};
+use crate::hub::{Attachment, Consent, Hub, Session, Stop};
 use crate::supervisor::{Caller, Failure, Kind, Link, Origin, PendingLogin, Server};
 use crate::wire::{Handler, Message, Outbox, Outcome, Raw, Request, RpcError};
 use futures_util::future::join_all;
@@ -13,8 +13,8 @@ use jsonrpsee::core::{RpcResult, async_trait};
 use jsonrpsee::types::ErrorObjectOwned;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -105,8 +105,8 @@ impl Service {
         links.retain(|link| link.server.name == name);
         let servers = self.0.hub.supervisor.servers();
         match servers.iter().find(|server| server.name == name) {
-            Some(_) if links.is_empty() => Err(refusal(format!("server `{name}` is disabled"))),
-            Some(_) => Ok(links),
+            _ if !links.is_empty() => Ok(links),
+            Some(_) => Err(refusal(format!("server `{name}` is disabled"))),
             None => {
                 let hint = did_you_mean(name, servers.iter().map(|server| server.name.as_str()));
                 Err(refusal(format!("there is no server called `{name}`{hint}")))
@@ -125,6 +125,10 @@ pub(super) fn started(link: &Link, outcome: Result<(), Failure>) -> Started {
 impl ControlApiServer for Service {
     async fn status(&self) -> RpcResult<Status> {
         let Control { hub, url, started, .. } = &*self.0;
+        let shown = |server: &Arc<Server>| {
+            Some(server.status())
+                .filter(|status| !server.settings().is_built_in() || status.state != "stopped")
+        };
         Ok(Status {
             running: true,
             pid: std::process::id(),
@@ -133,7 +137,7 @@ impl ControlApiServer for Service {
             home: hub.home.path().to_string_lossy().as_ref().into(),
             uptime_seconds: started.elapsed().as_secs(),
             clients: hub.activity().sessions,
-            servers: hub.supervisor.all_servers().iter().map(|server| server.status()).collect(),
+            servers: hub.supervisor.all_servers().iter().filter_map(shown).collect(),
             problems: hub
                 .settings_problems()
                 .into_iter()
@@ -193,7 +197,8 @@ impl ControlApiServer for Service {
             let link = self.link(&session, &name)?;
             return Ok(vec![started(&link, link.restart_here().await)]);
         }
-        let links = self.links(&session, None)?;
+        let mut links = self.links(&session, None)?;
+        links.retain(|link| !link.server.settings().is_built_in());
         let outcomes = join_all(links.iter().map(|link| link.restart())).await;
         Ok(links.iter().zip(outcomes).map(|(link, outcome)| started(link, outcome)).collect())
     }
@@ -240,20 +245,28 @@ impl ControlApiServer for Service {
     ) -> RpcResult<Raw> {
         let session = self.session(origin);
         let mut arguments = arguments.unwrap_or(Raw::EMPTY);
-        let reach = session.reach_with(Kind::Tools, &tool).await.map_err(|stop| match stop {
+        let found = session.find(Kind::Tools, &tool).await.map_err(|stop| match stop {
             Stop::Invalid(error) => refusal(error),
             Stop::Setback(setback) => refusal(setback.text),
         })?;
-        let entry = reach.view.find(Kind::Tools, &tool).expect("it was found");
+        let entry = found.entry();
         if let Some(pairs) = pairs.filter(|pairs| !pairs.is_empty()) {
             let schema =
                 entry.definition.get("inputSchema").and_then(Raw::decode).unwrap_or_default();
             arguments = arguments::with_pairs(arguments, &pairs, &schema).map_err(refusal)?;
         }
-        let is_confirmed = confirmed == Some(true);
-        if let Some(question) = entry.question_for(&arguments).filter(|_| !is_confirmed) {
-            return Err(ErrorObjectOwned::owned(NEEDS_CONFIRMATION, question, None::<()>));
+        let question = Arc::new(OnceLock::new());
+        let consent = if confirmed == Some(true) {
+            Consent::Given
+        } else {
+            Consent::Wanted(question.clone())
+        };
+        let outcome = session.call(&tool, arguments, consent).await;
+        match question.get() {
+            Some(question) => {
+                Err(ErrorObjectOwned::owned(NEEDS_CONFIRMATION, question, None::<()>))
+            }
+            None => outcome.map_err(refusal),
         }
-        session.call(&tool, arguments, is_confirmed).await.map_err(refusal)
     }
 }

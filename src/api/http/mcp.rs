@@ -112,11 +112,8 @@ async fn verify_arguments(seat: &Seat, request: &Request, head: &Parts) -> Resul
         return Ok(());
     };
     // The call itself reports a tool that cannot be found.
-    let Ok(reach) = seat.session.reach_with(Kind::Tools, &name).await else { return Ok(()) };
-    let tool = reach.view.find(Kind::Tools, &name);
-    tool.map_or(Ok(()), |tool| {
-        tool.mirrors().verify(request.params.get("arguments"), &head.headers)
-    })
+    let Ok(tool) = seat.session.find(Kind::Tools, &name).await else { return Ok(()) };
+    tool.entry().mirrors().verify(request.params.get("arguments"), &head.headers)
 }
 
 /// The legacy stream for messages that belong to no request.

@@ -1,9 +1,11 @@
 //! A hub in a home of its own, and ways to talk to it.
 
 mod client;
+mod files;
 mod http;
 
 pub use client::{Client, Era, Transport, text};
+pub use files::{PNG, TRICKY};
 pub use http::{Http, Response};
 pub use serde_json::{Value, json};
 

@@ -1,0 +1,28 @@
+//! What khabot's built-in MCP servers share.
+
+#![cfg_attr(not(test), deny(clippy::unwrap_used))]
+
+mod call;
+mod clip;
+pub mod content;
+mod edit;
+mod group;
+mod place;
+mod toolbox;
+mod transport;
+
+pub use call::{APPROVED_KEY, ASK_KEY, Ask, Call};
+pub use clip::Clip;
+pub use edit::Replacement;
+pub use group::{Exit, Group};
+pub use place::Place;
+pub use rmcp::model::{CallToolResult, ContentBlock};
+pub use toolbox::{Effect, FIXED_LIST_TTL, Toolbox, server_info, unknown_tool};
+pub use transport::{serve, serve_stdio};
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(7411);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

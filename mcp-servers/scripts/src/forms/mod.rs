@@ -1,0 +1,124 @@
+//! Reads a script in whichever form it has. Nothing here runs it.
+
+pub mod command_line;
+mod comment;
+mod javascript;
+mod jsdoc;
+mod manifest;
+mod python;
+mod source;
+
+pub use source::{Language, Source};
+
+use crate::entry::{self, Entry};
+use crate::problem::{Problem, Result};
+use crate::script::{Invocation, Program, Script, Tool, object_of};
+use comment::Comment;
+use std::path::Path;
+
+/// The parsers recurse as deeply as a file nests. Only the part that is used takes memory.
+const STACK: usize = 256 << 20;
+
+pub fn read(entry: &Entry) -> Result<Script> {
+    let Entry { name, path, .. } = entry;
+    let script = stacker::grow(STACK, || match path.is_dir() {
+        true => manifest::read(name, path),
+        false => read_file(name, path),
+    });
+    script.map_err(|problem| problem.in_file(path))
+}
+
+fn read_file(name: &str, path: &Path) -> Result<Script> {
+    let read = || {
+        let source = Source::read(path)?;
+        let header = Comment::leading(&source);
+        let tools = tools(name, &source, &header)?;
+        let options = header.options()?;
+        Ok(Script { name: name.into(), program: Program::File(path.into()), tools, options })
+    };
+    read().map_err(|problem: Problem| problem.in_file(path))
+}
+
+fn tools(name: &str, source: &Source, header: &Comment) -> Result<Vec<Tool>> {
+    let found = match source.language() {
+        Language::Python if !header.has("param") => python::tools(name, &source.text, header)?,
+        Language::JavaScript => javascript::tools(&source.text, header)?,
+        _ => Vec::new(),
+    };
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    if header.description.is_empty() && !header.has("param") {
+        let fix = "start it with a comment that says what it does, and a line such as \
+                   `@param {string} name Who to greet` for each parameter; or run `khabot wrap` on it";
+        return Err(Problem::new("it has no description", fix).on_line(1));
+    }
+    Ok(vec![Tool {
+        name: name.into(),
+        description: header.description.clone(),
+        schema: object_of(jsdoc::parameters(header, jsdoc::Unknown::Refuse)?),
+        is_read_only: false,
+        invocation: Invocation::Json(Default::default()),
+    }])
+}
+
+fn no_main_file() -> Problem {
+    let fix = format!(
+        "add main.py, index.js or run.sh, or a `command` in {}; a name that starts with `_` is skipped",
+        entry::MANIFEST
+    );
+    Problem::new("the folder has nothing to run", fix)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const PIECES: [&str; 24] = [
+        "# @param {",
+        "string",
+        "[]",
+        "|",
+        "} ",
+        "[a=1]",
+        "a.b",
+        "é",
+        "\n",
+        "\n    ",
+        "/** ",
+        " */",
+        "export function f(a) {}",
+        "def f(a: int",
+        "):",
+        "\"\"\"",
+        "Args:",
+        "import argparse\n",
+        "p = argparse.ArgumentParser()\n",
+        "p.add_argument('-",
+        "')\n",
+        "p.parse_args()\n",
+        "<",
+        "// ",
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn any_text_gives_valid_schemas_or_a_problem_with_or_without_crlf(
+            pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 0..12),
+            name in prop::sample::select(&["a.py", "a.js", "a.sh"][..]),
+        ) {
+            let schemas = |text: String| {
+                let source = Source::new(name.as_ref(), text.as_bytes());
+                let tools = tools("a", &source, &Comment::leading(&source));
+                tools.map(|tools| Vec::from_iter(tools.into_iter().map(|tool| tool.schema)))
+            };
+            let clean = schemas(pieces.concat());
+            for schema in clean.iter().flatten() {
+                prop_assert!(jsonschema::meta::is_valid(&schema.clone().into()));
+            }
+            prop_assert_eq!(clean, schemas(format!("\u{feff}{}", pieces.concat().replace('\n', "\r\n"))));
+        }
+    }
+}

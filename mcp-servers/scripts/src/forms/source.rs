@@ -1,0 +1,80 @@
+//! A script's text, and the language that it is in.
+
+use crate::entry::extension;
+use crate::problem::{Problem, Result};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+const MAX_SIZE: u64 = 2 << 20;
+
+pub struct Source {
+    pub path: PathBuf,
+    /// With no byte order mark, and LF for every line end.
+    pub text: String,
+    /// Whether the file is just as `text` has it.
+    pub is_clean: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    Python,
+    JavaScript,
+    Shell,
+    Other,
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self> {
+        let unreadable = |error| Problem::new(error, "mend the file or its link, or remove it");
+        // Opening a named pipe would block for ever.
+        if !path.metadata().map_err(unreadable)?.is_file() {
+            return Err(Problem::new("it is not a regular file", "remove it"));
+        }
+        let mut bytes = Vec::new();
+        let file = std::fs::File::open(path);
+        file.and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes))
+            .map_err(unreadable)?;
+        if khabot_kit::content::binary_type(&bytes).is_some() {
+            let fix = "save it as UTF-8; if it is a program, run `khabot wrap` on it";
+            return Err(Problem::new("it is not UTF-8 text", fix));
+        } else if bytes.len() as u64 > MAX_SIZE {
+            let what = format!("it is larger than {} MiB", MAX_SIZE >> 20);
+            return Err(Problem::new(what, "run `khabot wrap` on it"));
+        }
+        Ok(Self::new(path, &bytes))
+    }
+
+    pub fn new(path: &Path, bytes: &[u8]) -> Self {
+        let original = String::from_utf8_lossy(bytes);
+        let text = original.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        Self { path: path.into(), is_clean: text.len() == original.len(), text }
+    }
+
+    /// The program and its arguments, from the shebang or else the extension.
+    pub fn interpreter(&self) -> Vec<String> {
+        let shebang =
+            self.text.trim_start().lines().next().and_then(|line| line.strip_prefix("#!"));
+        let mut words = shebang.and_then(shlex::split).unwrap_or_default();
+        let is_env_alone = words.first().is_some_and(|first| first.ends_with("/env"))
+            && !words.iter().any(|word| word.contains('=') && !word.starts_with('-'));
+        if is_env_alone {
+            words = words.into_iter().skip(1).skip_while(|word| word == "-S").collect();
+        }
+        if words.is_empty() {
+            words.extend(crate::run::interpreter_for(&self.path).map(String::from));
+        }
+        words
+    }
+
+    pub fn language(&self) -> Language {
+        let words = self.interpreter();
+        match words.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default() {
+            name if name.starts_with("python") || name.starts_with("pypy") || name == "uv" => {
+                Language::Python
+            }
+            "node" | "nodejs" if !extension(&self.path).ends_with("ts") => Language::JavaScript,
+            "sh" | "bash" | "dash" | "zsh" | "ksh" => Language::Shell,
+            _ => Language::Other,
+        }
+    }
+}

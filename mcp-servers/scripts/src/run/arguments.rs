@@ -1,0 +1,94 @@
+//! Checks a call's arguments against the tool's schema.
+
+use crate::script::{Invocation, Tool};
+use anyhow::{Result, anyhow, ensure};
+use serde_json::{Map, Value};
+use std::sync::OnceLock;
+
+const MAX_FAULTS: usize = 8;
+
+/// Compiled at the first call.
+#[derive(Default)]
+pub struct Validator(OnceLock<Result<jsonschema::Validator, String>>);
+
+impl Validator {
+    pub fn check(
+        &self,
+        tool: &Tool,
+        mut arguments: Map<String, Value>,
+    ) -> Result<Map<String, Value>> {
+        let compile = || {
+            jsonschema::validator_for(&tool.schema.clone().into())
+                .map_err(|error| error.to_string())
+        };
+        let validator = self
+            .0
+            .get_or_init(compile)
+            .as_ref()
+            .map_err(|why| anyhow!("its schema is not valid: {why}"))?;
+        let properties = tool.schema.get("properties").and_then(Value::as_object);
+        // Models write `null` for what they mean to leave out.
+        arguments.retain(|name, value| {
+            !value.is_null() || properties.and_then(|all| all.get(name)).is_some_and(accepts_null)
+        });
+        if matches!(
+            tool.invocation,
+            Invocation::Json(_) | Invocation::Arguments { fills_defaults: true, .. }
+        ) {
+            for (name, schema) in properties.into_iter().flatten() {
+                if let Some(default) = schema.get("default").filter(|default| !default.is_null()) {
+                    arguments.entry(name).or_insert_with(|| default.clone());
+                }
+            }
+        }
+        let mut arguments = Value::Object(arguments);
+        if !validator.is_valid(&arguments) {
+            let faults =
+                validator.iter_errors(&arguments).take(MAX_FAULTS).map(|fault| {
+                    match fault.instance_path().to_string().trim_start_matches('/') {
+                        "" => format!("- {:.300}\n", fault.to_string()),
+                        place => format!("- `{place}`: {:.300}\n", fault.to_string()),
+                    }
+                });
+            let names =
+                Vec::from_iter(properties.into_iter().flat_map(Map::keys).map(String::as_str))
+                    .join(", ");
+            return Err(anyhow!(
+                "the arguments are not valid:\n{}The parameters are: {names}",
+                String::from_iter(faults)
+            ));
+        }
+        let arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();
+        for (name, value) in &arguments {
+            let schema = properties.and_then(|all| all.get(name)).unwrap_or(&Value::Null);
+            let wants_whole = schema["type"] == "integer" || schema["items"]["type"] == "integer";
+            ensure!(
+                !(wants_whole && may_be_rounded(value)),
+                "`{name}` is beyond 64 bits, and would lose digits"
+            );
+        }
+        Ok(arguments)
+    }
+}
+
+fn accepts_null(schema: &Value) -> bool {
+    let has = |key: &str, is_null: fn(&Value) -> bool| {
+        schema[key].as_array().is_some_and(|all| all.iter().any(is_null))
+    };
+    schema["type"] == "null"
+        || has("type", |kind| kind == "null")
+        || has("enum", Value::is_null)
+        || has("anyOf", accepts_null)
+}
+
+/// An integer that does not fit in 64 bits is read as a float.
+pub fn may_be_rounded(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|real| real.abs() >= 2f64.powi(63))
+        }
+        Value::Array(items) => items.iter().any(may_be_rounded),
+        Value::Object(members) => members.values().any(may_be_rounded),
+        _ => false,
+    }
+}

@@ -1,0 +1,85 @@
+//! Joins the servers of the settings, the scripts and the built-ins under distinct names.
+
+use super::{Common, Server};
+use crate::config::ServerSettings;
+use foldhash::{HashMap, HashSet};
+use khabot_scripts::{Entry, Listing};
+use std::path::Path;
+use std::sync::Arc;
+
+/// The servers of the home, or of one workspace.
+#[derive(Default)]
+pub struct Roster {
+    pub servers: Vec<Arc<Server>>,
+    pub problems: Vec<String>,
+}
+
+/// The servers that there should be. A name stays with whoever came first.
+pub struct Wanted {
+    servers: Vec<Arc<ServerSettings>>,
+    names: HashSet<String>,
+    problems: Vec<String>,
+}
+
+impl Wanted {
+    pub fn new(
+        servers: &[Arc<ServerSettings>],
+        scripts: &Listing,
+        settings_for: impl Fn(&Entry) -> ServerSettings,
+    ) -> Self {
+        let mut wanted = Self {
+            servers: servers.into(),
+            names: servers.iter().map(|server| server.name.clone()).collect(),
+            problems: scripts.problems.iter().map(ToString::to_string).collect(),
+        };
+        for entry in &scripts.entries {
+            if !wanted.add(settings_for(entry)) {
+                let (path, name) = (entry.path.display(), &entry.name);
+                wanted.problems.push(format!(
+                    "{path}: the settings have a server called `{name}`\nhint: rename one of them"
+                ));
+            }
+        }
+        wanted
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    /// One whose name is taken becomes `khabot-NAME`.
+    pub fn add_built_in(&mut self, mut server: ServerSettings) {
+        if self.has(&server.name) {
+            server.name.insert_str(0, "khabot-");
+            server.prefix.insert_str(0, "khabot-");
+        }
+        self.add(server);
+    }
+
+    fn add(&mut self, server: ServerSettings) -> bool {
+        let is_new = self.names.insert(server.name.clone());
+        self.servers.extend(is_new.then(|| server.into()));
+        is_new
+    }
+}
+
+impl Roster {
+    /// Keeps the servers that need no restart, and retires the others.
+    pub(super) fn reconcile(
+        &mut self,
+        wanted: Wanted,
+        common: &Arc<Common>,
+        workspace: Option<&Path>,
+    ) {
+        let mut former: HashMap<_, _> =
+            self.servers.drain(..).map(|server| (server.name.clone(), server)).collect();
+        for settings in wanted.servers {
+            let is_kept = former.get(&settings.name).is_some_and(|server| server.update(&settings));
+            let kept = is_kept.then(|| former.remove(&settings.name)).flatten();
+            self.servers
+                .push(kept.unwrap_or_else(|| Server::new(common.clone(), settings, workspace)));
+        }
+        former.values().for_each(|server| server.retire());
+        self.problems = wanted.problems;
+    }
+}
