@@ -129,6 +129,7 @@ pub fn main() -> ExitCode {
     let outcome = match std::env::args_os().next().unwrap_or_default().to_str() {
         Some(keeper::NAME) => keeper::main().map(|()| ExitCode::SUCCESS),
         Some(khabot_sandbox::HELPER) => khabot_sandbox::helper_main(),
+        Some(khabot_web::CONVERTER) => khabot_web::converter_main().map(|()| ExitCode::SUCCESS),
         _ => run(Command::parse()),
     };
     outcome.unwrap_or_else(|error| {

@@ -97,6 +97,7 @@ fn searches_skip_what_git_ignores() {
         hub.write(format!("project/{file}"), "one\r\nNeedle\r\nthree\r\n");
     }
     hub.write("project/.gitignore", "built/");
+    hub.write("project/data", b"\0Needle");
     let mut editor = hub.editor();
     assert_eq!(
         editor.says("fs__glob", json!({"pattern": "*.rs"})),
@@ -115,6 +116,8 @@ fn searches_skip_what_git_ignores() {
     assert_eq!(grep(json!({"files_only": true, "path": "built/c.rs"})), "built/c.rs");
     assert_has(grep(json!({"limit": 1})), &["More lines match"]);
     assert_eq!(grep(json!({"ignore_case": false})), "Nothing matches.");
+    assert_has(editor.fails("fs__grep", json!({"pattern": "N", "path": "data"})), &["not text"]);
+    assert_eq!(editor.says("fs__glob", json!({"pattern": "!*.rs"})), ".gitignore\ndata");
     assert_has(editor.fails("fs__grep", json!({"pattern": "("})), &["not valid"]);
 }
 

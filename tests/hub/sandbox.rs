@@ -125,6 +125,65 @@ fn a_guarded_file_that_a_command_creates_is_moved_aside() {
 }
 
 #[test]
+fn hooks_are_guarded_wherever_git_keeps_them_and_other_worktrees_survive() {
+    let hub = Hub::new().with_built_ins();
+    let (project, library) = (hub.folder("project"), hub.folder("library"));
+    let add = format!("-c protocol.file.allow=always submodule add {library} a/b/c");
+    for line in ["init", "commit --allow-empty -m first"] {
+        [&project, &library].iter().for_each(|folder| git(folder, line));
+    }
+    for line in [
+        &*add,
+        "config core.hooksPath scripts",
+        "config include.path ../shared",
+        "worktree add ../other",
+    ] {
+        git(&project, line);
+    }
+    for file in ["scripts/pre-commit", "shared", "a/note"] {
+        hub.write(format!("project/{file}"), "");
+    }
+    let mut editor = hub.editor();
+    editor.says("shell__bash", bash("mv .gitmodules moved; git worktree prune; python3 -c 'import os; os.rename(\"a/note\", \"note\")'"));
+    git(&hub.file("other"), "status");
+    for file in
+        ["scripts/pre-commit", "shared", ".git/modules/a/b/c/hooks/pre-commit", "a/b/c/.git"]
+    {
+        assert_has(
+            editor.fails("shell__bash", bash(&format!("echo x > {file}"))),
+            &["`unsandboxed`"],
+        );
+        assert_has(
+            editor.fails("fs__write_file", json!({"path": file, "content": ""})),
+            &["approval"],
+        );
+    }
+    hub.editor_in(&hub.file("project/a/b/c")).says("shell__bash", bash("git status"));
+}
+
+#[test]
+fn the_users_own_changes_are_left_alone_and_guarded_in_turn() {
+    let hub = Hub::new().with_built_ins();
+    git(&hub.folder("project"), "init");
+    let mut editor = hub.editor();
+    let sealed = "until [ -e .idea -a ! -w .idea -a ! -w .git/config ]; do sleep 0.05; done";
+    let job = format!("mkfifo go; read < go; {sealed}");
+    editor.says("shell__bash", json!({"command": job, "background": true}));
+    eventually("it began", || hub.has("project/go"));
+    // Its idleness takes two looks to establish, and nothing announces it.
+    editor.says("shell__poll_job", json!({"id": 1, "wait_seconds": 2}));
+    hub.folder("project/.idea");
+    git(&hub.file("project"), "config a.b c");
+    editor.says("shell__poll_job", json!({"id": 1, "wait_seconds": 2}));
+    hub.write("project/go", "\n");
+    assert_eq!(
+        editor.says("shell__poll_job", json!({"id": 1, "wait_seconds": 40})),
+        "[exit status 0]"
+    );
+    assert!(hub.has("project/.idea"));
+}
+
+#[test]
 fn settings_widen_it() {
     let hub = Hub::new().with_built_ins();
     hub.write("user/data/a", "read");
@@ -160,11 +219,14 @@ fn scripts_and_other_servers_can_opt_in() {
         "module.py",
         format!("# @sandbox\nimport os\ndef sees() -> bool: return os.path.exists('{planted}')"),
     );
+    hub.script("late/tool.json", r#"{"inputSchema": {}, "command": ["bash", "own.sh"]}"#);
+    hub.script("late/own.sh", format!("{peek}\n# @sandbox"));
     let server = json!({"command": "sh", "args": ["-c", format!("({peek}) > seen; exec \"$0\" good"), mock_path()], "sandbox": {"read": [mock_path()]}});
     hub.settings(json!({"mcpServers": {"m": server}, "scripts": {"forced": {"sandbox": true}}}));
     let mut editor = hub.editor();
-    let said = ["open", "tagged", "forced", "folder", "module__sees"].map(|tool| editor.get(tool));
-    assert_eq!(said, ["planted", "blocked", "blocked", "blocked", "false"]);
+    let said =
+        ["open", "tagged", "forced", "folder", "late", "module__sees"].map(|tool| editor.get(tool));
+    assert_eq!(said, ["planted", "blocked", "blocked", "blocked", "blocked", "false"]);
     editor.assert_echoes("m");
     assert_eq!(hub.content("project/seen"), "blocked\n");
 

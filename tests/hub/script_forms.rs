@@ -268,6 +268,46 @@ fn a_manifest_runs_its_main_file_or_fills_whole_arguments() {
 }
 
 #[test]
+fn an_argument_never_takes_the_place_or_the_meaning_of_another() {
+    let hub = Hub::new();
+    hub.script("data/tool.json", manifest(json!(["sort", "words.txt", "{a}"])));
+    hub.script("data/words.txt", "");
+    hub.script("parser/tool.json", manifest(json!(["python3", "own.py", "{a}"])));
+    hub.script("parser/own.py", "import argparse");
+    hub.script("places/tool.json", manifest(json!(["printf", "%s", "{a}", "{n}"])));
+    let mut editor = hub.editor();
+    for tool in ["data", "parser"] {
+        assert_has(editor.fails(tool, json!({"a": "--version"})), &["take it for an option"]);
+    }
+    assert_has(editor.fails("places", json!({"n": 2})), &["would be taken for `a`"]);
+}
+
+#[test]
+fn functions_get_exactly_what_was_sent() {
+    let hub = Hub::new();
+    let busy = "class A: x = A.x\nA.x\nfor a in range(99):\n for b in range(99):\n  for c in range(99): pass";
+    let functions = "from pathlib import Path\n\
+        def show(a: int = 1, b: 'list[int] | list[str]' = [], /, c: 'int | Path' = 0) -> str: return repr([a, b, c])\n\
+        def odd() -> list: return [float('nan')]\n\
+        def long() -> None: print(list(range(20000)))";
+    hub.script("p.py", functions);
+    hub.script("circle.py", format!("{busy}\ndef f() -> int: ..."));
+    hub.script("two.mjs", "/** Reads.\n * @readonly */\nexport function get() {}\n/** Wipes. */\nexport function wipe() {}");
+    hub.script("whole.js", "/** @param {number} [n=3] */\nmodule.exports = (n) => n;");
+    let mut editor = hub.editor();
+    assert_eq!(
+        editor.says("p__show", json!({"b": ["007"], "c": "007"})),
+        "[1, ['007'], PosixPath('007')]"
+    );
+    assert_eq!(editor.get("p__odd"), r#"["NaN"]"#);
+    assert_eq!(editor.data("p__long", json!({}))["result"][19_999], 19_999);
+    assert!(
+        editor.has_tool("circle__f") && editor.definition("two__wipe")["annotations"].is_null()
+    );
+    assert_eq!(editor.get("whole"), "3");
+}
+
+#[test]
 fn files_as_people_save_them_work_like_clean_ones() {
     let hub = Hub::new();
     let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -305,6 +345,14 @@ fn a_script_that_cannot_be_understood_is_reported_with_its_line_and_the_others_l
         ("untyped.py", "\ndef f(a): ...", "untyped.py:2: `f` does not give the type of `a`"),
         ("dynamic.py", dynamic, "dynamic.py:3: this argument's name is known only when"),
         ("deep.py", &deep, "nests more than 200 deep"),
+        ("chain.py", &format!("x = a{}", ".b".repeat(100_000)), "chains more than"),
+        (
+            "imports.py",
+            "import argparse, own\np = argparse.ArgumentParser()\nown.more(p)\np.parse_args()",
+            "imports.py:3: what `more` adds",
+        ),
+        ("places.sh", "# A.\nrm -r \"build/$1\"", "places.sh:2: it reads arguments"),
+        ("pipe/tool.json", r#"{"command": "ls | wc"}"#, "not run by a shell"),
         ("plain.mjs", "\nexport function f() {}", "plain.mjs:2: `f` has no JSDoc"),
         ("key/tool.json", "{\n\"sandboxx\": true}", "tool.json:2: `sandboxx` is not known"),
         ("inject/tool.json", &manifest(json!(["sh", "-c", "echo {a}"])), "inside other text"),

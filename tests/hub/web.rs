@@ -19,10 +19,10 @@ fn site() -> (u16, mpsc::Receiver<String>) {
                 .collect();
             let path = head[0].split(' ').nth(1).unwrap();
             _ = sender.send(path.to_owned());
-            let html = "200 OK\r\ncontent-type: text/html; charset=latin1";
+            let html = "200 OK\r\ncontent-type: text/html";
             let (head, body): (String, Vec<u8>) = match path {
                 "/page" => {
-                    (html.into(), b"<script>x()</script><h1>Caf\xe9</h1><a href='/b'>B</a>".into())
+                    (html.into(), b"<meta charset=latin1><script>x()</script><h1>Caf\xe9</h1><a href='/b'>B</a><table><tr><th>k<td>1<tr><th>l<td>2</table>".into())
                 }
                 "/deep" => (html.into(), "<div>".repeat(2000).into()),
                 "/image" => ("200 OK".into(), PNG.into()),
@@ -67,7 +67,10 @@ fn pages_come_as_bounded_markdown() {
     hub.also(json!({"builtins": {"web": {"allow": ["localhost"]}}}));
     let mut editor = hub.editor();
     let at = |path: &str| json!({"url": format!("http://localhost:{port}{path}")});
-    assert_eq!(editor.says("web__fetch", at("/to//page")), "# Café\n\n[B](/b)");
+    assert_eq!(
+        editor.says("web__fetch", at("/to//page")),
+        format!("# Café\n\n[B](http://localhost:{port}/b)\n\n| k | 1 |\n| l | 2 |")
+    );
     assert_has(
         editor.says("web__fetch", with(at("/page"), json!({"offset": 2, "limit": 4}))),
         &["Café\n[", "offset=6"],

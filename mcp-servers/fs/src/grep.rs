@@ -1,7 +1,7 @@
 //! `grep`.
 
 use crate::workspace::Workspace;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::{DirEntry, WalkState};
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -18,6 +18,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 const USUAL_LINES: usize = 200;
 const MAX_LINES: usize = 10_000;
 const MAX_CONTEXT: usize = 100;
+/// A file with a longer line is skipped.
+const MAX_BUFFER: usize = 256 << 20;
 /// How much of one line is shown, in bytes.
 const MAX_WIDTH: usize = 500;
 
@@ -61,7 +63,8 @@ impl Grep {
             }
         };
         let path = self.path.as_deref().unwrap_or(".");
-        let walked = workspace.walk(path, self.glob.as_deref(), call, visitor);
+        let walked = check_named_file(workspace, path)
+            .and_then(|()| workspace.walk(path, self.glob.as_deref(), call, visitor));
         walked.with_context(|| format!("cannot search {path}"))?;
 
         let mut found = found.into_inner();
@@ -77,6 +80,7 @@ impl Grep {
     fn searcher(&self) -> Searcher {
         let context = self.context.filter(|_| !self.files_only).unwrap_or(0).min(MAX_CONTEXT);
         SearcherBuilder::new()
+            .heap_limit(Some(MAX_BUFFER))
             .binary_detection(BinaryDetection::quit(0))
             .before_context(context)
             .after_context(context)
@@ -104,6 +108,17 @@ impl Grep {
         let lines = if self.files_only { vec![path.display().to_string()] } else { sink.lines };
         (identity(&confined)? == identity(&file)?).then_some(lines)
     }
+}
+
+/// A walk passes over what it cannot search, but a file that was asked for is owed a reason.
+fn check_named_file(workspace: &Workspace, path: &str) -> Result<()> {
+    let (place, mut start) = (workspace.find(path)?, Vec::new());
+    if place.open_folder().is_err() {
+        place.open()?.context("there is no such file")?.take(64 << 10).read_to_end(&mut start)?;
+    }
+    let is_utf16 = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
+    ensure!(is_utf16 || !start.contains(&0), "it is not text");
+    Ok(())
 }
 
 struct Lines<'a> {

@@ -21,7 +21,10 @@ impl Workspace {
 
     /// The real path, from the root, of what `path` names or would name.
     pub fn resolve(&self, path: &str) -> Result<PathBuf> {
-        ensure!(!path.starts_with("~/"), "`~` is not expanded; give a path in the workspace");
+        ensure!(
+            !Path::new(path).starts_with("~"),
+            "`~` is not expanded; give a path in the workspace"
+        );
         // The first pass leaves the links that follow a `missing/..`.
         let real = soft_canonicalize(soft_canonicalize(self.root.join(path))?)?;
         ensure!(
@@ -59,20 +62,24 @@ impl Workspace {
     ) -> Result<()> {
         let start = self.root.join(self.resolve(path)?);
         start.metadata()?;
-        let pattern = pattern.map(|pattern| self.glob(pattern)).transpose()?;
+        let is_negated = pattern.is_some_and(|pattern| pattern.starts_with('!'));
+        let pattern =
+            pattern.map(|pattern| self.glob(&pattern[is_negated.into()..])).transpose()?;
         let is_wanted = |entry: &DirEntry| {
             let inside = entry.path().strip_prefix(&start).unwrap_or(entry.path());
             let names = [inside, self.relative(entry.path())];
             entry.file_type().is_some_and(|kind| !kind.is_dir())
-                && pattern.as_ref().is_none_or(|glob| names.iter().any(|name| glob.is_match(name)))
+                && pattern
+                    .as_ref()
+                    .is_none_or(|glob| names.iter().any(|name| glob.is_match(name)) != is_negated)
         };
         let hidden = self.hidden.clone();
         let mut walk = WalkBuilder::new(&start);
-        walk.hidden(false).require_git(self.root.join(".git").exists()).filter_entry(
-            move |entry| {
-                entry.file_name() != ".git" && !hidden.iter().any(|folder| folder == entry.path())
-            },
-        );
+        let is_in_repository = self.root.ancestors().any(|folder| folder.join(".git").exists());
+        walk.require_git(is_in_repository).parents(is_in_repository);
+        walk.hidden(false).ignore(false).filter_entry(move |entry| {
+            entry.file_name() != ".git" && !hidden.iter().any(|folder| folder == entry.path())
+        });
         walk.build_parallel().run(|| {
             let (mut visit, is_wanted) = (visitor(), &is_wanted);
             Box::new(move |entry| match entry {

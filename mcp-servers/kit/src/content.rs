@@ -19,7 +19,9 @@ pub fn binary_type(bytes: &[u8]) -> Option<&'static str> {
     let is_utf8 = str::from_utf8(start).err().is_none_or(|error| error.error_len().is_none());
     let known = infer::get(start).filter(|kind| kind.matcher_type() != infer::MatcherType::Text);
     match known.map(|kind| kind.mime_type()) {
-        Some(kind) if has_nul || !is_utf8 || kind == "application/pdf" => Some(kind),
+        Some(kind) if has_nul || !is_utf8 || memchr::memmem::find(start, b" 0 obj").is_some() => {
+            Some(kind)
+        }
         _ => has_nul.then_some("application/octet-stream"),
     }
 }

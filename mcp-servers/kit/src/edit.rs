@@ -21,6 +21,7 @@ impl Replacement {
         let [old, new] =
             [&self.old_string, &self.new_string].map(|text| text.replace("\r\n", "\n"));
         ensure!(!old.is_empty(), "`old_string` is empty");
+        ensure!(old != new, "the two strings are the same, but for any line ends, which are kept");
         let (plain, returns) = without_returns(content);
         let finder = memmem::Finder::new(&old);
         let starts: Vec<_> = finder.find_iter(&plain).collect();
@@ -76,7 +77,7 @@ mod tests {
             text in "[abé\n]{0,24}\n", old in "[ab\n]{1,2}", new in "[ac\n]{0,3}"
         ) {
             let crlf = |text: &str| text.replace('\n', "\r\n").into_bytes();
-            let expected = text.contains(&old).then(|| text.replace(&old, &new));
+            let expected = (text.contains(&old) && old != new).then(|| text.replace(&old, &new));
             let edit = Replacement { old_string: old, new_string: new, replace_all: true };
             let edited = |content: &[u8]| edit.apply(content).ok().map(|(content, _)| content);
             prop_assert_eq!(edited(&crlf(&text)), expected.as_deref().map(crlf));

@@ -2,7 +2,7 @@
 //! no link is followed from then on.
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, unlinkat};
+use rustix::fs::{Access, AtFlags, Mode, OFlags, accessat, mkdirat, openat, renameat, unlinkat};
 use rustix::io::Errno;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -21,19 +21,24 @@ pub struct Place {
 impl Place {
     /// `relative` has no links and no `..`.
     pub fn find(root: &Path, relative: &Path) -> io::Result<Self> {
-        Self::walk(root, relative, |_, _| {})
+        Self::walk(root, relative, |_, _| Ok(()))
     }
 
     /// The same, making the folders on the way.
     pub fn prepare(root: &Path, relative: &Path) -> io::Result<Self> {
-        Self::walk(root, relative, |folder, name| _ = mkdirat(folder, name, Mode::from(0o777)))
+        Self::walk(root, relative, |folder, name| mkdirat(folder, name, Mode::from(0o777)))
     }
 
-    fn walk(root: &Path, relative: &Path, before: impl Fn(&File, &OsStr)) -> io::Result<Self> {
+    fn walk(
+        root: &Path,
+        relative: &Path,
+        before: impl Fn(&File, &OsStr) -> rustix::io::Result<()>,
+    ) -> io::Result<Self> {
         let mut folder = File::open(root)?;
         for name in relative.parent().into_iter().flatten() {
-            before(&folder, name);
-            folder = open(&folder, name, OFlags::DIRECTORY)?;
+            let made = before(&folder, name);
+            folder = open(&folder, name, OFlags::DIRECTORY)
+                .map_err(|error| made.err().filter(|_| error == Errno::NOENT).unwrap_or(error))?;
         }
         Ok(Self { folder, name: relative.file_name().unwrap_or(".".as_ref()).into() })
     }
@@ -74,7 +79,12 @@ impl Place {
     /// At once, keeping the mode and the owner.
     fn replace(&self, old: Option<File>, content: &[u8]) -> Result<()> {
         let old = old.map(|file| file.metadata()).transpose()?;
-        ensure!(old.as_ref().is_none_or(|old| !old.permissions().readonly()), "it is read-only");
+        let may_write =
+            || accessat(&self.folder, &self.name, Access::WRITE_OK, AtFlags::EACCESS).is_ok();
+        ensure!(
+            old.as_ref().is_none_or(|old| !old.permissions().readonly() && may_write()),
+            "it is read-only"
+        );
         // The lock makes one name enough, and a crash's leftover is cleared by the next write.
         let draft = ".khabot-draft";
         let remove_draft = || _ = unlinkat(&self.folder, draft, AtFlags::empty());

@@ -105,6 +105,7 @@ impl Add {
 
 impl Edit {
     fn run(self, memories: &Memories, _: &Call) -> Result<CallToolResult> {
+        ensure!(memories.file(self.agent.clone())?.exists(), "the memory is empty");
         memories.change(self.agent, |memory| Ok(self.replacement.apply(&memory)?.0))
     }
 }

@@ -1,12 +1,15 @@
 //! The files of a workspace that other programs would later run: git's config and hooks, and
 //! editors' settings.
 
+use crate::git;
 use crate::manifest::MANIFEST;
+use soft_canonicalize::soft_canonicalize;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 /// How many folders are searched for repositories, which bounds the cost to each command.
-const MAX_FOLDERS: usize = 1000;
+const MAX_FOLDERS: usize = 5000;
 
 /// Whether writing `file`, a real path in `workspace`, could change what another program runs.
 pub fn is_guarded(workspace: &Path, file: &Path) -> bool {
@@ -18,40 +21,47 @@ pub fn is_guarded(workspace: &Path, file: &Path) -> bool {
 
 /// The guarded paths, whether or not they exist, and the targets of those that are links.
 pub fn guarded_paths(workspace: &Path) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    for project in projects(workspace) {
+    let (mut paths, mut projects) = (Vec::new(), BTreeSet::new());
+    for repository in repositories(workspace) {
+        let main = git::outside_folder(&repository).or_else(|| git::own_folder(&repository));
+        for folder in main.into_iter().flat_map(git::with_modules) {
+            let project = git::checkout(&folder).unwrap_or(repository.clone());
+            paths.extend(guarded_in_git(&folder, &project, workspace));
+            projects.insert(project);
+        }
+        projects.insert(repository);
+    }
+    for project in projects {
         paths.extend(MANIFEST.guarded.iter().map(|name| project.join(name)));
-        let dot_git = project.join(".git");
-        for folder in git_folders(&project) {
-            paths.extend(MANIFEST.guarded_in_git.iter().map(|name| folder.join(name)));
-            paths.extend(entries(&folder.join("hooks")).filter(|hook| hook.is_symlink()));
-        }
-        if dot_git.is_symlink() || !dot_git.is_dir() {
-            paths.push(dot_git);
-        }
+        paths.extend(Some(project.join(".git")).filter(|it| it.is_symlink() || !it.is_dir()));
     }
     let links = paths.iter().filter(|path| path.is_symlink() && !path.ends_with(".git"));
-    let targets: Vec<_> = links.filter_map(|link| real_target(link)).collect();
+    // A link whose target is missing would come alive once that is made.
+    let targets: Vec<_> = links.filter_map(|link| soft_canonicalize(link).ok()).collect();
     paths.extend(targets);
+    paths.retain(|path| !workspace.starts_with(path));
     paths
 }
 
-/// A link whose target is missing would come alive once that is made.
-fn real_target(link: &Path) -> Option<PathBuf> {
-    soft_canonicalize::soft_canonicalize(link).ok()
+fn guarded_in_git(folder: &Path, project: &Path, workspace: &Path) -> Vec<PathBuf> {
+    let names = |folder: &Path| {
+        Vec::from_iter(MANIFEST.guarded_in_git.iter().map(|name| folder.join(name)))
+    };
+    let mut paths = names(folder);
+    for worktree in entries(&folder.join("worktrees")) {
+        // git would take one whose files it cannot see for abandoned, and prune it.
+        let is_visible = git::checkout(&worktree).is_some_and(|files| files.starts_with(workspace));
+        paths.extend(if is_visible { names(&worktree) } else { vec![worktree] });
+    }
+    let hooks = git::settings(folder, "hooksPath").into_iter().map(|path| project.join(path));
+    let includes = git::settings(folder, "path").into_iter().map(|path| folder.join(path));
+    paths.extend(hooks.chain(includes).filter_map(|path| soft_canonicalize(path).ok()));
+    paths.extend(entries(&folder.join("hooks")).filter(|hook| hook.is_symlink()));
+    paths
 }
 
-/// The git folder of the repository that `workspace` is a linked worktree of.
-pub fn main_git_folder(workspace: &Path) -> Option<PathBuf> {
-    let own = git_folder(workspace)?;
-    // The link back shows that git made this, and not whoever packed the folder.
-    let back = fs::read_to_string(own.join("gitdir")).ok()?;
-    let is_linked = own.join(back.trim()).canonicalize().ok()? == workspace.join(".git");
-    own.ancestors().nth(2).filter(|_| is_linked).map(Into::into)
-}
-
-/// The workspace, its submodules, and the repositories up to two folders down.
-fn projects(workspace: &Path) -> Vec<PathBuf> {
+/// The workspace, and the repositories up to two folders down.
+fn repositories(workspace: &Path) -> Vec<PathBuf> {
     let subfolders = |folder: &Path| {
         let found = fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -62,32 +72,11 @@ fn projects(workspace: &Path) -> Vec<PathBuf> {
     };
     let children: Vec<_> = subfolders(workspace).take(MAX_FOLDERS).collect();
     let grandchildren = children.iter().flat_map(|child| subfolders(child));
-    let modules = workspace.join(".gitmodules");
-    let modules = modules.is_file().then(|| fs::read_to_string(modules).ok()).flatten();
-    let submodules = modules.iter().flat_map(|text| text.lines()).filter_map(|line| {
-        workspace.join(line.trim().strip_prefix("path = ")?).canonicalize().ok()
-    });
-    let nested = submodules.chain(children.iter().cloned()).chain(grandchildren).take(MAX_FOLDERS);
-    let repositories =
-        nested.filter(|folder| folder.starts_with(workspace) && folder.join(".git").exists());
-    [workspace.into()].into_iter().chain(repositories).collect()
-}
-
-fn git_folder(project: &Path) -> Option<PathBuf> {
-    let dot_git = project.join(".git");
-    if !dot_git.is_file() {
-        return dot_git.canonicalize().ok();
-    }
-    let pointer = fs::read_to_string(dot_git).ok()?;
-    project.join(pointer.strip_prefix("gitdir:")?.trim()).canonicalize().ok()
-}
-
-/// A project's main git folder, and those of its worktrees.
-fn git_folders(project: &Path) -> Vec<PathBuf> {
-    let Some(main) = main_git_folder(project).or_else(|| git_folder(project)) else {
-        return Vec::new();
-    };
-    entries(&main.join("worktrees")).chain([main]).collect()
+    let nested = children.iter().cloned().chain(grandchildren).take(MAX_FOLDERS);
+    [workspace.into()]
+        .into_iter()
+        .chain(nested.filter(|folder| folder.join(".git").exists()))
+        .collect()
 }
 
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -6,6 +6,7 @@
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used))]
 
+mod git;
 mod guarded;
 #[cfg(target_os = "linux")]
 mod linux;

@@ -90,6 +90,34 @@ impl Argv {
         self.slots.iter().any(|slot| matches!(slot, Slot::Argument(..)))
     }
 
+    /// Refuses an optional positional whose value would land in the place of an earlier one.
+    fn check_places(
+        &self,
+        arguments: &Map<String, Value>,
+        schema: &Map<String, Value>,
+    ) -> Result<()> {
+        let required = schema.get("required").map(items).unwrap_or_default();
+        let mut open = None;
+        for slot in &self.slots {
+            match slot {
+                Slot::Argument(name, Style::Alone)
+                    if !required.iter().any(|other| other == name) =>
+                {
+                    let value = arguments.get(name).filter(|value| !value.is_null());
+                    if let (Some(earlier), Some(_)) = (open, value) {
+                        bail!(
+                            "`{name}` would be taken for `{earlier}`, unless that is given as one value"
+                        );
+                    }
+                    open = open.or(value.is_none_or(Value::is_array).then_some(name));
+                }
+                Slot::Word(_) => open = None,
+                Slot::Argument(..) => {}
+            }
+        }
+        Ok(())
+    }
+
     /// An argument that is absent leaves nothing, and a list fills its place once for each item.
     pub fn fill(
         &self,
@@ -97,6 +125,7 @@ impl Argv {
         schema: &Map<String, Value>,
     ) -> Result<Vec<String>> {
         let (mut words, mut end_of_options) = (Vec::<String>::new(), None);
+        self.check_places(arguments, schema)?;
         for slot in &self.slots {
             let (name, style) = match slot {
                 Slot::Argument(name, style) => (name, style),

@@ -1,7 +1,7 @@
 //! Which files in a folder are scripts, and when they change. It opens none of them.
 
 use crate::Problem;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 pub const MANIFEST: &str = "tool.json";
 const MAIN_FILES: [&str; 5] = ["index.js", "index.mjs", "index.cjs", "main.py", "run.sh"];
+/// How many of a folder's files are looked at for changes, the nearest first.
+const MAX_WATCHED: usize = 500;
 /// What lies beside scripts, and editors' leavings.
 const NOT_SCRIPTS: [&str; 24] = [
     "bak", "cfg", "csv", "db", "ini", "jpg", "json", "jsonl", "lock", "log", "md", "orig", "pdf",
@@ -110,11 +112,21 @@ fn sources(path: &Path) -> Vec<PathBuf> {
     if !path.is_dir() {
         return vec![path.into()];
     }
-    let is_source = |file: &PathBuf| {
-        crate::run::interpreter_for(file).is_some()
-            || file_name(file).eq_ignore_ascii_case(MANIFEST)
-    };
-    children(path).into_iter().filter(is_source).collect()
+    let (mut sources, mut waiting) = (Vec::new(), VecDeque::from(children(path)));
+    for _ in 0..MAX_WATCHED {
+        let Some(next) = waiting.pop_front() else { break };
+        if crate::run::interpreter_for(&next).is_some()
+            || file_name(&next).eq_ignore_ascii_case(MANIFEST)
+        {
+            sources.push(next);
+        } else if next.extension().is_none()
+            && !file_name(&next).starts_with('.')
+            && !is_installed_packages(&next)
+        {
+            waiting.extend(children(&next));
+        }
+    }
+    sources
 }
 
 fn stamp(files: impl IntoIterator<Item = PathBuf>) -> u64 {

@@ -33,6 +33,8 @@ pub struct Tool {
     pub description: String,
     pub schema: Map<String, Value>,
     pub is_read_only: bool,
+    /// False where the program knows its defaults better than the schema does.
+    pub fills_defaults: bool,
     pub invocation: Invocation,
 }
 
@@ -43,8 +45,6 @@ pub enum Invocation {
         argv: Argv,
         /// The parameter whose text goes to stdin.
         stdin: Option<String>,
-        /// False where the program knows its defaults better than the schema does.
-        fills_defaults: bool,
     },
     /// How the worker arranges the arguments, where the language cannot pass them by name.
     Function(Value),

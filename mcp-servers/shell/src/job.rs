@@ -14,6 +14,15 @@ use tokio::time::timeout;
 /// How long a process that has left the group may keep the output open.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
+const SIGNS_OF_A_WALL: [&str; 6] = [
+    "Read-only file system",
+    "resource busy",
+    "cross-device link",
+    "Network is unreachable",
+    "resolve host",
+    "failure in name resolution",
+];
+
 /// Dropping it ends the command.
 pub struct Job(Arc<State>);
 
@@ -60,13 +69,16 @@ impl Job {
         format!("{output}{line_end}[{standing}]")
     }
 
-    pub async fn outcome(self) -> CallToolResult {
-        if !self.0.ending.wait().await.is_success {
-            return CallToolResult::error(vec![ContentBlock::text(self.news())]);
+    pub async fn outcome(self, is_sandboxed: bool) -> CallToolResult {
+        let is_success = self.0.ending.wait().await.is_success;
+        let output = if is_success { self.0.output.lock().take() } else { String::new() };
+        let mut text = if output.is_empty() { self.news() } else { output };
+        // git reports some of these and still succeeds, with its work half done.
+        if is_sandboxed && SIGNS_OF_A_WALL.iter().any(|sign| text.contains(sign)) {
+            text += "\n[The sandbox may have blocked part of this. Check the result, and if need be use `unsandboxed`.]";
         }
-        let output = self.0.output.lock().take();
-        let text = if output.is_empty() { self.news() } else { output };
-        CallToolResult::success(vec![ContentBlock::text(text)])
+        let content = vec![ContentBlock::text(text)];
+        if is_success { CallToolResult::success(content) } else { CallToolResult::error(content) }
     }
 }
 

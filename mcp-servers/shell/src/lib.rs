@@ -20,12 +20,15 @@ const MAX_SECONDS: f64 = 3600.0;
 
 pub async fn serve(workspace: PathBuf, policy: Policy) -> Result<()> {
     let temp = tempfile::Builder::new().prefix("khabot-shell-").tempdir()?;
-    Toolbox::new("shell", Shell::new(workspace, policy, temp.path()))
+    let outcome = Toolbox::new("shell", Shell::new(workspace, policy, temp.path()))
         .tool("bash", Effect::Anything, Bash::run)
         .tool("poll_job", Effect::Reads, PollJob::run)
         .tool("stop_job", Effect::Sets, StopJob::run)
         .serve_stdio()
-        .await
+        .await;
+    // Go, for one, leaves read-only folders, which cannot be emptied.
+    _ = std::process::Command::new("chmod").args(["-R", "u+rwX"]).arg(temp.path()).output();
+    outcome
 }
 
 /// Run a command in the workspace, in a new shell. The sandbox has no network, and writes only to
@@ -66,7 +69,7 @@ impl Bash {
         let limit = self.timeout_seconds.or(usual).map(duration).transpose()?;
         let command = shell.command(&self.command, self.unsandboxed, &call).await?;
         if !self.background {
-            return Ok(job::Job::start(command, limit)?.outcome().await);
+            return Ok(job::Job::start(command, limit)?.outcome(!self.unsandboxed).await);
         }
         let id = shell.start_in_background(command, limit)?;
         content::text(format!("Started job {id}. Use `poll_job` for its output."))

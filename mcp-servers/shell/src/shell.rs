@@ -18,15 +18,15 @@ const MAX_JOBS: usize = 64;
 
 pub struct Shell {
     sandbox: Sandbox,
-    /// Why the sandbox does not work here, once it has been tried.
-    obstacle: OnceCell<Option<String>>,
+    /// Set once the sandbox has been seen to work here.
+    works: OnceCell<()>,
     jobs: Mutex<BTreeMap<u32, Arc<Job>>>,
 }
 
 impl Shell {
     pub fn new(workspace: PathBuf, policy: Policy, temp: &Path) -> Self {
         let sandbox = Sandbox { policy, workspace, temp: Some(temp.into()) };
-        Self { sandbox, obstacle: OnceCell::new(), jobs: Mutex::default() }
+        Self { sandbox, works: OnceCell::new(), jobs: Mutex::default() }
     }
 
     pub async fn command(&self, line: &str, unsandboxed: bool, call: &Call) -> Result<Command> {
@@ -34,7 +34,10 @@ impl Shell {
         let bash = which::which("bash").context("bash is not on the PATH")?;
         let reason = match unsandboxed {
             true => Some("It would run outside the sandbox.".into()),
-            false => self.obstacle.get_or_init(|| self.try_sandbox(&bash)).await.clone(),
+            false => {
+                let tried = self.works.get_or_try_init(|| self.try_sandbox(&bash)).await;
+                tried.err().map(|error| format!("It would run with no sandbox, as {error:#}."))
+            }
         };
         let mut command = match reason {
             None => self.sandbox.command(bash)?,
@@ -49,17 +52,13 @@ impl Shell {
         Ok(command)
     }
 
-    async fn try_sandbox(&self, bash: &Path) -> Option<String> {
-        let attempt = async {
-            let mut command = self.sandbox.command(bash)?;
-            command.args(["-c", ":"]).current_dir(&self.sandbox.workspace);
-            let output = tokio::process::Command::from(command).output().await?;
-            let said = String::from_utf8_lossy(&output.stderr);
-            ensure!(output.status.success(), "{}", said.trim().trim_start_matches("error: "));
-            Ok(())
-        };
-        let error: anyhow::Error = attempt.await.err()?;
-        Some(format!("It would run with no sandbox, as {error:#}."))
+    async fn try_sandbox(&self, bash: &Path) -> Result<()> {
+        let mut command = self.sandbox.command(bash)?;
+        command.args(["-c", ":"]).current_dir(&self.sandbox.workspace);
+        let output = tokio::process::Command::from(command).output().await?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{}", said.trim().trim_start_matches("error: "));
+        Ok(())
     }
 
     pub fn start_in_background(&self, command: Command, limit: Option<Duration>) -> Result<u32> {

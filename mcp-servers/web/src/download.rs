@@ -11,6 +11,8 @@ const MAX_REDIRECTS: usize = 10;
 pub const MAX_SIZE: usize = 5 << 20;
 
 pub struct Download {
+    /// After redirects.
+    pub url: Url,
     pub status: StatusCode,
     pub media_type: Option<mime::Mime>,
     pub body: Vec<u8>,
@@ -37,7 +39,7 @@ pub async fn get(mut url: Url, exceptions: &[Exception]) -> Result<Download> {
         {
             body.extend(chunk);
         }
-        return Ok(Download { status, media_type, is_cut: body.len() > MAX_SIZE, body });
+        return Ok(Download { url, status, media_type, is_cut: body.len() > MAX_SIZE, body });
     }
     bail!("it redirects more than {MAX_REDIRECTS} times")
 }

@@ -4,9 +4,11 @@
 
 mod addresses;
 mod download;
+mod markdown;
 mod page;
 
 pub use addresses::Exception;
+pub use markdown::{CONVERTER, converter_main};
 
 use anyhow::{Context, Result};
 use khabot_kit::{Call, CallToolResult, Effect, Toolbox};
@@ -39,7 +41,7 @@ impl Fetch {
             let url = self.url.trim().parse().context("it is not a full URL")?;
             let download = download::get(url, &exceptions).await?;
             let (offset, limit) = (self.offset.unwrap_or(0), self.limit.unwrap_or(USUAL_LENGTH));
-            tokio::task::spawn_blocking(move || page::present(&download, offset, limit)).await?
+            page::present(&download, offset, limit).await
         };
         let late = format!("it took more than {} s", TIME_LIMIT.as_secs());
         let outcome = tokio::time::timeout(TIME_LIMIT, fetch).await.ok().context(late).flatten();

@@ -1,22 +1,19 @@
 //! A download as something that a model can read.
 
 use crate::download::{Download, MAX_SIZE};
+use crate::markdown;
 use anyhow::{Result, bail, ensure};
 use encoding_rs::{Encoding, UTF_8};
-use htmd::options::{NestingDepthLimit, Options};
 use khabot_kit::{CallToolResult, content};
 
 /// How much of an error page is quoted.
 const ERROR_LENGTH: usize = 1000;
-/// The converter recurses once for each level of elements.
-const MAX_DEPTH: usize = 256;
-const NOT_CONTENT: [&str; 7] = ["script", "style", "noscript", "template", "svg", "iframe", "nav"];
 
-pub fn present(download: &Download, offset: usize, limit: usize) -> Result<CallToolResult> {
+pub async fn present(download: &Download, offset: usize, limit: usize) -> Result<CallToolResult> {
     let Download { status, body, is_cut, .. } = download;
     let too_large = format!("over {} MiB", MAX_SIZE >> 20);
     let text = match content::binary_type(body).filter(|_| Encoding::for_bom(body).is_none()) {
-        None => readable(download)?,
+        None => readable(download).await?,
         Some(_) if !status.is_success() => String::new(),
         Some(kind) if content::is_image(kind) => {
             ensure!(!is_cut, "the image is {too_large}");
@@ -36,16 +33,16 @@ pub fn present(download: &Download, offset: usize, limit: usize) -> Result<CallT
     content::text(part)
 }
 
-fn readable(Download { body, media_type, .. }: &Download) -> Result<String> {
+async fn readable(Download { url, body, media_type, .. }: &Download) -> Result<String> {
+    let is_html =
+        media_type.as_ref().is_some_and(|kind| matches!(kind.subtype().as_str(), "html" | "xhtml"));
+    // HTML may name its encoding in its first kilobyte.
+    let start = String::from_utf8_lossy(&body[..body.len().min(1024)]).to_lowercase();
+    let own = start.split_once("charset=").filter(|_| is_html);
+    let own = own
+        .and_then(|(_, rest)| rest.split(['"', '\'', ' ', '>', '/']).find(|name| !name.is_empty()));
     let charset = media_type.as_ref().and_then(|kind| kind.get_param(mime::CHARSET));
-    let encoding = charset.and_then(|name| Encoding::for_label(name.as_str().as_bytes()));
-    let (text, ..) = encoding.unwrap_or(UTF_8).decode(body);
-    if !media_type.as_ref().is_some_and(|kind| matches!(kind.subtype().as_str(), "html" | "xhtml"))
-    {
-        return Ok(text.into());
-    }
-    let options =
-        Options { nesting_depth_limit: NestingDepthLimit::Error(MAX_DEPTH), ..Options::default() };
-    let converter = htmd::HtmlToMarkdown::builder().options(options).skip_tags(NOT_CONTENT.into());
-    Ok(converter.build().convert(&text)?)
+    let label = charset.map(|name| name.as_str()).or(own).unwrap_or_default();
+    let (text, ..) = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8).decode(body);
+    if is_html { markdown::convert(&text, url).await } else { Ok(text.into()) }
 }

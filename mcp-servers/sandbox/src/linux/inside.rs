@@ -1,22 +1,32 @@
 //! The first process of a sandbox: it shuts the doors, starts the command, and ends with it.
 
 use super::layout::Layout;
-use super::{checked, exit_code, root};
+use super::{BETWEEN_LOOKS, checked, exit_code, root};
 use crate::{Policy, Sandbox};
 use anyhow::{Context, Result};
 use landlock::{RulesetAttr, Scope};
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use std::os::fd::AsRawFd;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-pub fn run(sandbox: &Sandbox, layout: &Layout, mut command: Command) -> Result<ExitCode> {
-    confine(sandbox, layout).context("cannot set up the sandbox")?;
+pub fn run(
+    sandbox: &Sandbox,
+    layout: &Layout,
+    guarded: Vec<PathBuf>,
+    mut command: Command,
+) -> Result<ExitCode> {
+    confine(sandbox, layout, guarded).context("cannot set up the sandbox")?;
     command.env_remove(Policy::VARIABLE).env("TMPDIR", "/tmp").env_remove("TMP").env_remove("TEMP");
-    let cache = std::env::home_dir().unwrap_or_default().join(".cache");
-    if !sandbox.policy.write.iter().any(|path| path.starts_with(&cache)) {
-        command.env("XDG_CACHE_HOME", "/tmp/.cache");
+    let home = std::env::home_dir().unwrap_or_default();
+    for (variable, usual) in [("XDG_CACHE_HOME", ".cache"), ("npm_config_cache", ".npm")] {
+        if !sandbox.policy.write.iter().any(|path| path.starts_with(home.join(usual))) {
+            command.env(variable, format!("/tmp/{usual}"));
+        }
     }
+    // Root is the only user here, so tar cannot give files to their owners.
+    command.env("TAR_OPTIONS", "--no-same-owner");
     let child = command.spawn();
     let child = child.with_context(|| command.get_program().display().to_string())?;
     loop {
@@ -29,7 +39,7 @@ pub fn run(sandbox: &Sandbox, layout: &Layout, mut command: Command) -> Result<E
     }
 }
 
-fn confine(sandbox: &Sandbox, layout: &Layout) -> Result<()> {
+fn confine(sandbox: &Sandbox, layout: &Layout, guarded: Vec<PathBuf>) -> Result<()> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     // No terminal to type into, and `kill 0` stays inside.
     rustix::process::setsid()?;
@@ -42,6 +52,14 @@ fn confine(sandbox: &Sandbox, layout: &Layout) -> Result<()> {
     } else {
         raise_loopback()?;
     }
+    // A mount falls off a file that is replaced from outside, as git does with its config. This
+    // thread keeps the right to mount, which the one that starts the command gives up below.
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(BETWEEN_LOOKS);
+            guarded.iter().for_each(|path| _ = root::seal(path));
+        }
+    });
     rustix::thread::set_no_new_privs(true)?;
     // With no new privileges, not even root gets these back when it starts a program.
     let none = CapabilitySet::empty();

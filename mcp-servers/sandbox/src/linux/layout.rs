@@ -1,7 +1,8 @@
 //! Decides what appears where in a sandbox's root.
 
 use crate::Sandbox;
-use crate::guarded::{entries, main_git_folder};
+use crate::git;
+use crate::guarded::entries;
 use crate::manifest::MANIFEST;
 use std::collections::BTreeMap;
 use std::env;
@@ -39,8 +40,10 @@ impl Layout {
         wanted.add(Access::Hidden, known(&MANIFEST.credentials));
         wanted.add(Access::Read, outside(policy.read.clone()));
         wanted.add(Access::Write, outside(policy.write.clone()));
-        wanted
-            .add(Access::Write, main_git_folder(workspace).into_iter().chain([workspace.clone()]));
+        wanted.add(
+            Access::Write,
+            git::outside_folder(workspace).into_iter().chain([workspace.clone()]),
+        );
         wanted.add(Access::Hidden, policy.hidden.clone());
 
         let mut layout = Self { links: wanted.links, ..Self::default() };
@@ -54,15 +57,16 @@ impl Layout {
             }
         }
         for path in guarded.iter().filter(|path| path.symlink_metadata().is_ok()) {
-            if layout.access(path) == Access::Write && path != workspace {
+            if layout.access(path) == Access::Write {
                 layout.protect(path, Access::Read);
             }
         }
         layout
     }
 
-    pub fn could_create(&self, path: &Path) -> bool {
-        self.access(path) == Access::Write && path.symlink_metadata().is_err()
+    /// Whether the command could create or replace it, but for a mount on the path itself.
+    pub fn is_exposed(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|folder| self.access(folder) == Access::Write)
     }
 
     fn access(&self, path: &Path) -> Access {
@@ -88,7 +92,12 @@ impl Layout {
 
     /// The folders above it become mounts too, which cannot be renamed to make room for a copy.
     fn protect(&mut self, path: &Path, access: Access) {
-        let above = path.ancestors().skip(1).take_while(|above| !self.mounts.contains_key(*above));
+        // No file can be renamed into a mount, so a nested repository is left free to move whole.
+        let is_free = |above: &Path| access == Access::Read && above.join(".git").exists();
+        let above = path
+            .ancestors()
+            .skip(1)
+            .take_while(|above| !self.mounts.contains_key(*above) && !is_free(above));
         self.mounts.extend(Vec::from_iter(above.map(|above| (above.into(), Access::Write))));
         self.mounts.insert(path.into(), access);
     }

@@ -14,13 +14,17 @@ use rustix::process::{Pid, WaitStatus, getegid, geteuid};
 use rustix::thread::UnshareFlags;
 use std::process::{Command, ExitCode};
 
+/// How often guarded files are looked at.
+const BETWEEN_LOOKS: std::time::Duration = std::time::Duration::from_millis(100);
+
 pub fn helper_main() -> Result<ExitCode> {
     let mut args = std::env::args_os().skip(1);
     let (sandbox, program) = args.next().zip(args.next()).context("the helper has no command")?;
     let sandbox: Sandbox = serde_json::from_slice(sandbox.as_encoded_bytes())?;
-    let guarded = guarded_paths(&sandbox.workspace);
+    let mut guarded = guarded_paths(&sandbox.workspace);
     let layout = Layout::new(&sandbox, program.as_ref(), &guarded);
-    let absent = guarded.into_iter().filter(|path| layout.could_create(path)).collect();
+    guarded.retain(|path| layout.is_exposed(path));
+    let watch = watch::Watch::new(&guarded);
     let mut command = Command::new(program);
     command.args(args);
 
@@ -31,8 +35,8 @@ pub fn helper_main() -> Result<ExitCode> {
     // SAFETY: the helper has one thread, or it could not have left its user namespace.
     match unsafe { libc::fork() } {
         -1 => Err(std::io::Error::last_os_error().into()),
-        0 => inside::run(&sandbox, &layout, command),
-        first => watch::run(Pid::from_raw(first).context("a child has an id")?, absent),
+        0 => inside::run(&sandbox, &layout, guarded, command),
+        first => watch.run(Pid::from_raw(first).context("a child has an id")?),
     }
 }
 

@@ -65,6 +65,7 @@ fn detached_mounts(
     restrict(&processes, READ_ONLY, 0)?;
     mounts.insert("/proc".into(), processes);
     mounts.insert("/dev/shm".into(), scratch()?);
+    mounts.insert("/var/tmp".into(), scratch()?);
     mounts.insert("/dev/pts".into(), fresh("devpts", &[("ptmxmode", "666")])?);
     for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
         mounts.insert(device.into(), copy(device, READ_ONLY)?);
@@ -74,10 +75,11 @@ fn detached_mounts(
 
     for (path, access) in &layout.mounts {
         // Or else a write beside a workspace in /tmp would seem to work, and be lost.
-        let outermost =
-            path.ancestors().skip(1).find(|above| above.parent() == Some("/tmp".as_ref()));
-        if let Some(outermost) = outermost.filter(|folder| !mounts.contains_key(*folder))
-            && !layout.mounts.contains_key(Path::new("/tmp"))
+        let is_temp = |folder: &Path| ["/tmp", "/var/tmp"].map(Path::new).contains(&folder);
+        let outermost = path.ancestors().skip(1).find(|above| above.parent().is_some_and(is_temp));
+        if let Some(outermost) = outermost
+            && outermost.ancestors().all(|folder| !layout.mounts.contains_key(folder))
+            && !mounts.contains_key(outermost)
         {
             mounts.insert(outermost.into(), empty("755")?);
         }
@@ -93,6 +95,16 @@ fn detached_mounts(
         mounts.insert(path.clone(), mount.with_context(|| path.display().to_string())?);
     }
     Ok((mounts, empties))
+}
+
+/// Makes a file or a folder read-only, unless it is already.
+pub fn seal(path: &Path) -> Result<()> {
+    if path.is_symlink()
+        || rustix::fs::statvfs(path)?.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY)
+    {
+        return Ok(());
+    }
+    attach(&copy(path, READ_ONLY)?, path)
 }
 
 fn fresh(kind: &str, options: &[(&str, &str)]) -> Result<OwnedFd> {

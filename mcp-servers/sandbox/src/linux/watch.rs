@@ -3,7 +3,7 @@
 //! A mount can protect only a file that exists. So a guarded file that the command creates is moved
 //! aside from here, and the command fails.
 
-use super::exit_code;
+use super::{BETWEEN_LOOKS, exit_code};
 use crate::guarded::entries;
 use anyhow::Result;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
@@ -14,72 +14,82 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 /// Under the second that whoever sent SIGTERM waits before SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
 
-/// Returns once every process of the sandbox is gone.
-pub fn run(first: Pid, absent: Vec<PathBuf>) -> Result<ExitCode> {
-    let mut watch = Watch { first, absent, activity: [None, None], has_intervened: false };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async {
-        let (mut child, mut terminate) =
-            (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
-        let mut kill_at = None;
-        loop {
-            if let Some((_, status)) = waitpid(Some(first), WaitOptions::NOHANG)? {
-                watch.look();
-                return Ok(exit_code(status).max(watch.has_intervened.into()).into());
-            }
-            tokio::select! {
-                _ = child.recv() => {}
-                _ = terminate.recv() => {
-                    _ = kill_process_group(first, Signal::TERM);
-                    kill_at.get_or_insert(Instant::now() + GRACE);
-                }
-                () = sleep(BETWEEN_LOOKS) => watch.look(),
-            }
-            if watch.has_intervened || kill_at.is_some_and(|at| at <= Instant::now()) {
-                _ = kill_process(first, Signal::KILL);
-            }
-        }
-    })
-}
-
-struct Watch {
-    first: Pid,
-    absent: Vec<PathBuf>,
+pub struct Watch {
+    /// Each guarded path, and whether it was there at the last look.
+    guarded: Vec<(PathBuf, bool)>,
     /// As it was after each of the last two looks, the older first.
     activity: [Option<Vec<u8>>; 2],
     has_intervened: bool,
 }
 
 impl Watch {
-    fn look(&mut self) {
-        let is_there = |path: &mut PathBuf| path.symlink_metadata().is_ok();
-        let appeared: Vec<_> = self.absent.extract_if(.., is_there).collect();
-        let now = activity(self.first);
+    pub fn new(guarded: &[PathBuf]) -> Self {
+        let guarded = guarded.iter().map(|path| (path.clone(), path.symlink_metadata().is_ok()));
+        Self { guarded: guarded.collect(), activity: [None, None], has_intervened: false }
+    }
+
+    /// Returns once every process of the sandbox is gone.
+    pub fn run(mut self, first: Pid) -> Result<ExitCode> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async {
+            let (mut child, mut terminate) =
+                (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
+            let mut kill_at = None;
+            loop {
+                if let Some((_, status)) = waitpid(Some(first), WaitOptions::NOHANG)? {
+                    self.look(first);
+                    return Ok(exit_code(status).max(self.has_intervened.into()).into());
+                }
+                tokio::select! {
+                    _ = child.recv() => {}
+                    _ = terminate.recv() => {
+                        _ = kill_process_group(first, Signal::TERM);
+                        kill_at.get_or_insert(Instant::now() + GRACE);
+                    }
+                    () = sleep(BETWEEN_LOOKS) => self.look(first),
+                }
+                if self.has_intervened || kill_at.is_some_and(|at| at <= Instant::now()) {
+                    _ = kill_process(first, Signal::KILL);
+                }
+            }
+        })
+    }
+
+    fn look(&mut self, first: Pid) {
+        let present: Vec<_> =
+            self.guarded.iter().map(|(path, _)| path.symlink_metadata().is_ok()).collect();
+        let now = activity(first).filter(|times| !times.is_empty() && !times.starts_with(b"0 0 0"));
         // If nothing in the sandbox has run, the user made the file.
         let was_idle = now.is_some() && now == self.activity[0];
         self.activity = [self.activity[1].take(), now];
-        for path in appeared {
-            if !was_idle {
-                withhold(&path);
+        for ((path, was_there), is_there) in self.guarded.iter_mut().zip(present) {
+            if is_there && !*was_there && !was_idle {
+                withhold(path);
                 self.has_intervened = true;
-                self.absent.push(path);
+            } else {
+                *was_there = is_there;
             }
         }
     }
 }
 
-/// How much each thread in the sandbox has run, where the kernel tells.
+/// How much each thread below the first process has run, where the kernel tells.
 fn activity(first: Pid) -> Option<Vec<u8>> {
-    let is_process = |path: &PathBuf| !path.is_symlink();
-    let processes = entries(format!("/proc/{}/root/proc", first.as_raw_pid()).as_ref());
-    let threads = processes.filter(is_process).flat_map(|process| entries(&process.join("task")));
-    let times = threads.map(|thread| std::fs::read(thread.join("schedstat")).ok());
-    Some(times.collect::<Option<Vec<_>>>()?.concat())
-        .filter(|times| !times.is_empty() && !times.starts_with(b"0 0 0"))
+    let first = first.as_raw_pid().to_string();
+    let (mut waiting, mut times) = (vec![first.clone()], Vec::new());
+    while let Some(process) = waiting.pop() {
+        for thread in entries(format!("/proc/{process}/task").as_ref()) {
+            let children = std::fs::read_to_string(thread.join("children")).ok()?;
+            waiting.extend(children.split_whitespace().map(String::from));
+            if process != first {
+                times.extend(std::fs::read(thread.join("schedstat")).ok()?);
+            }
+        }
+    }
+    Some(times)
 }
 
 fn withhold(path: &Path) {

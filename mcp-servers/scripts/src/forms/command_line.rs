@@ -2,7 +2,6 @@
 
 use crate::argv::{Argv, Slot, Style};
 use crate::script::{Invocation, Parameter, Tool, object_of, typed};
-use serde_json::{Map, Value, json};
 
 /// More would be a command that contains itself.
 const MAX_DEPTH: usize = 8;
@@ -54,23 +53,26 @@ pub fn tools(name: &str, commands: &[Command], root: usize, reads_stdin: bool) -
 
 fn tool(script: &str, path: &[&Command], reads_stdin: bool) -> Tool {
     let (mut slots, mut parameters) = (Vec::new(), Vec::<Parameter>::new());
-    let mut dependencies = Map::new();
     for (depth, command) in path.iter().enumerate() {
         slots.extend((depth > 0).then(|| Slot::Word(command.name.clone())));
         let (mut options, mut positionals) = (Vec::new(), Vec::new());
-        let mut last_optional: Option<String> = None;
         for Argument { mut parameter, style } in command.arguments.iter().cloned() {
+            // It would swallow the subcommand's name.
+            let is_open_ended =
+                matches!(style, Style::Spread(_)) && parameter.schema.get("maxItems").is_none();
+            if is_open_ended && depth < path.len() - 1 && !parameter.is_required {
+                continue;
+            }
+            if let Style::After(_) = style
+                && parameter.schema["default"] == true
+            {
+                // No flag turns it off.
+                parameter.schema["enum"] = vec![true].into();
+            }
             while parameters.iter().any(|other| other.name == parameter.name) {
                 parameter.name.push('_');
             }
             let is_positional = style == Style::Alone;
-            // Or else its value would land in the place of the one that was left out.
-            if is_positional
-                && !parameter.is_required
-                && let Some(earlier) = last_optional.replace(parameter.name.clone())
-            {
-                dependencies.insert(parameter.name.clone(), json!([earlier]));
-            }
             let list = if is_positional { &mut positionals } else { &mut options };
             list.push(Slot::Argument(parameter.name.clone(), style));
             parameters.push(parameter);
@@ -90,21 +92,14 @@ fn tool(script: &str, path: &[&Command], reads_stdin: bool) -> Tool {
     parameters.extend(
         stdin.iter().map(|name| Parameter::new(name, typed("string"), false).described(text)),
     );
-    let mut schema = object_of(parameters);
-    if !dependencies.is_empty() {
-        schema.insert("dependentRequired".into(), Value::Object(dependencies));
-    }
     let names: Vec<_> = path[1..].iter().map(|command| command.name.as_str()).collect();
     let help = path.iter().rev().map(|command| command.help.trim()).find(|help| !help.is_empty());
     Tool {
         name: if names.is_empty() { script.into() } else { names.join("_") },
         description: help.unwrap_or_default().into(),
-        schema,
+        schema: object_of(parameters),
         is_read_only: false,
-        invocation: Invocation::Arguments {
-            argv: Argv { slots, takes_any_text: false },
-            stdin,
-            fills_defaults: false,
-        },
+        fills_defaults: false,
+        invocation: Invocation::Arguments { argv: Argv { slots, takes_any_text: false }, stdin },
     }
 }

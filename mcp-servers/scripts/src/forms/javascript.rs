@@ -18,7 +18,7 @@ const FUNCTIONS: [&str; 6] = [
 ];
 
 /// Empty if the file is no such module.
-pub fn tools(text: &str, header: &Comment) -> Result<Vec<Tool>> {
+pub fn tools(script: &str, text: &str, header: &Comment) -> Result<Vec<Tool>> {
     if !text.contains("export") {
         return Ok(Vec::new());
     }
@@ -30,7 +30,7 @@ pub fn tools(text: &str, header: &Comment) -> Result<Vec<Tool>> {
             Problem::new("this is not valid JavaScript", "`node --check` says more").on_line(line)
         );
     }
-    let mut module = Module { text, declared: HashMap::new(), exported: Vec::new() };
+    let mut module = Module { script, text, declared: HashMap::new(), exported: Vec::new() };
     children(tree.root_node()).for_each(|statement| _ = module.read(statement));
     let mut functions = BTreeMap::new();
     for (name, mut found) in module.exported.iter().copied() {
@@ -43,7 +43,7 @@ pub fn tools(text: &str, header: &Comment) -> Result<Vec<Tool>> {
     }
     // A script may export what it tests, and still be run whole.
     let is_run_whole =
-        header.has("param") && (text.contains("ARG_") || text.contains("process.stdin"));
+        header.has("param") && (text.contains("env.ARG_") || text.contains("process.stdin"));
     let documented =
         functions.iter().filter_map(|(name, found)| Some((*name, found.value, found.comment?)));
     let mut documented: Vec<_> = documented.filter(|_| !is_run_whole).collect();
@@ -67,6 +67,8 @@ struct Found<'a> {
 }
 
 struct Module<'a> {
+    /// What an export with no name is called.
+    script: &'a str,
     text: &'a str,
     declared: HashMap<&'a str, Found<'a>>,
     exported: Vec<(&'a str, Found<'a>)>,
@@ -82,13 +84,21 @@ impl<'a> Module<'a> {
     }
 
     fn found(&self, value: Node<'a>, statement: Node<'a>) -> Found<'a> {
-        let above = statement.prev_named_sibling();
+        let mut earlier =
+            std::iter::successors(statement.prev_named_sibling(), Node::prev_named_sibling);
+        let above = earlier.find(|above| !self.text(*above).starts_with("//"));
         Found { value, comment: above.filter(|above| self.text(*above).starts_with("/**")) }
     }
 
     fn read(&mut self, statement: Node<'a>) -> Option<()> {
         if statement.kind() == "expression_statement" {
             return self.read_assignment(statement);
+        }
+        if let Some(value) = statement
+            .child_by_field_name("value")
+            .filter(|_| statement.kind() == "export_statement")
+        {
+            self.export_whole(value, statement);
         }
         let declaration = statement.child_by_field_name("declaration").unwrap_or(statement);
         for node in children(declaration)
@@ -123,15 +133,17 @@ impl<'a> Module<'a> {
                         .push((name.unwrap_or(self.text(member)).trim_matches(['"', '\'']), found));
                 }
             }
-            "" => {
-                let name = self
-                    .field(value, "name")
-                    .or((value.kind() == "identifier").then(|| self.text(value)));
-                self.exported.push((name?, self.found(value, statement)));
-            }
+            "" => self.export_whole(value, statement),
             member => self.exported.push((member.strip_prefix('.')?, self.found(value, statement))),
         }
         Some(())
+    }
+
+    /// The default export, or all of `module.exports`.
+    fn export_whole(&mut self, value: Node<'a>, statement: Node<'a>) {
+        let name =
+            self.field(value, "name").or((value.kind() == "identifier").then(|| self.text(value)));
+        self.exported.push((name.unwrap_or(self.script), self.found(value, statement)));
     }
 
     fn tool(&self, name: &str, function: Node, comment: Node) -> Result<Tool> {
@@ -147,12 +159,19 @@ impl<'a> Module<'a> {
             if pattern.kind() == "object_pattern" {
                 // Its members are documented one by one, or under a name for the whole.
                 let members = documented.get(index).map(members).unwrap_or_default();
-                let keys = children(pattern).filter(|key| key.kind() != "comment");
+                let keys = children(pattern)
+                    .filter(|key| !["comment", "rest_pattern"].contains(&key.kind()));
                 let keys: Vec<_> = keys
                     .map(|key| self.parameter(key, members.iter().chain(&documented)))
                     .collect();
                 arrangement.push(Value::from_iter(keys.iter().map(|key| key.name.clone())));
                 parameters.extend(keys);
+            } else if pattern.kind() == "array_pattern" {
+                let unnamed =
+                    || Parameter::new(format!("list{}", index + 1), json!({"type": "array"}), true);
+                let parameter = documented.get(index).cloned().unwrap_or_else(unnamed);
+                arrangement.push(parameter.name.clone().into());
+                parameters.push(parameter);
             } else {
                 arrangement.push(self.text(pattern).into());
                 parameters.push(self.parameter(node, documented.iter()));
@@ -161,7 +180,8 @@ impl<'a> Module<'a> {
         Ok(Tool {
             name: name.into(),
             schema: object_of(parameters),
-            is_read_only: comment.has("readonly"),
+            is_read_only: comment.is_read_only(),
+            fills_defaults: true,
             description: comment.description,
             invocation: Invocation::Function(arrangement.into()),
         })

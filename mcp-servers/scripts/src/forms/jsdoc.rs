@@ -5,6 +5,7 @@ use crate::problem::{Problem, Result};
 use crate::script::{Parameter, array_of, object_of, one_of_values, typed, union};
 use serde_json::{Value, json};
 
+const MAX_PARAMETERS: usize = 500;
 const MAX_DEPTH: usize = 16;
 
 /// What to make of a type that has no schema.
@@ -16,18 +17,23 @@ pub enum Unknown {
 }
 
 pub fn parameters(comment: &Comment, unknown: Unknown) -> Result<Vec<Parameter>> {
-    let mut parameters = Vec::<Parameter>::new();
+    let (mut parameters, mut seen) = (Vec::new(), std::collections::HashSet::new());
     for tag in comment.tags.iter().filter(|tag| tag.name == "param") {
         let parameter = parameter(tag, unknown).map_err(|problem| problem.on_line(tag.line))?;
-        let is_twin = |other: &Parameter| match unknown {
-            Unknown::Refuse => {
-                crate::run::variable_for(&other.name) == crate::run::variable_for(&parameter.name)
-            }
-            Unknown::AcceptAnything => other.name == parameter.name,
+        let key = match unknown {
+            Unknown::Refuse => crate::run::variable_for(&parameter.name),
+            Unknown::AcceptAnything => parameter.name.clone(),
         };
-        if parameters.iter().any(is_twin) {
+        if !seen.insert(key) {
             let what = format!("`{}` is given twice", parameter.name);
             return Err(Problem::new(what, "rename or remove one").on_line(tag.line));
+        }
+        if parameters.len() == MAX_PARAMETERS {
+            return Err(Problem::new(
+                format!("it has more than {MAX_PARAMETERS} parameters"),
+                "split it up",
+            )
+            .on_line(tag.line));
         }
         parameters.push(parameter);
     }

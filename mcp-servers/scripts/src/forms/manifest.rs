@@ -1,6 +1,6 @@
 //! A folder, and its `tool.json`.
 
-use super::comment::time_limit;
+use super::options::{self, time_limit};
 use super::{Source, no_main_file, read_file};
 use crate::argv::{Argv, Slot};
 use crate::entry::{self, MANIFEST};
@@ -20,7 +20,7 @@ const UNUSED_KEYS: [&str; 5] = ["$schema", "title", "version", "author", "licens
 
 pub fn read(name: &str, folder: &Path) -> Result<Script> {
     let Some(file) = entry::find(folder, MANIFEST) else {
-        return read_file(name, &entry::main_file(folder).ok_or_else(no_main_file)?);
+        return read_file(name, &entry::main_file(folder).ok_or_else(no_main_file)?, None);
     };
     let script = Source::read(&file).and_then(|source| parse(name, folder, &source.text));
     script.map_err(|problem| problem.in_file(&file))
@@ -65,19 +65,14 @@ fn parse(name: &str, folder: &Path, text: &str) -> Result<Script> {
 fn inferred(name: &str, folder: &Path, root: &Object) -> Result<Script> {
     let main = entry::main_file(folder).ok_or_else(no_main_file)?;
     let description: Option<String> = root.get("description", "text")?;
-    match read_file(name, &main) {
-        Err(_) if description.is_some() => declared(name, folder, std::slice::from_ref(root)),
-        Err(problem) => Err(problem),
-        Ok(mut script) => {
-            if let [tool] = &mut script.tools[..] {
-                tool.description = description.unwrap_or(tool.description.clone());
-                if !matches!(tool.invocation, Invocation::Function(_)) {
-                    tool.name = root.get("name", "text")?.unwrap_or(tool.name.clone());
-                }
-            }
-            Ok(script)
+    let mut script = read_file(name, &main, description.as_deref())?;
+    if let [tool] = &mut script.tools[..] {
+        tool.description = description.unwrap_or(tool.description.clone());
+        if !matches!(tool.invocation, Invocation::Function(_)) {
+            tool.name = root.get("name", "text")?.unwrap_or(tool.name.clone());
         }
     }
+    Ok(script)
 }
 
 fn declared(name: &str, folder: &Path, objects: &[Object]) -> Result<Script> {
@@ -100,7 +95,31 @@ fn declared(name: &str, folder: &Path, objects: &[Object]) -> Result<Script> {
         tools.push(tool);
     }
     let program = program.ok_or_else(|| Problem::new("`tools` is empty", "add a tool"))?;
-    Ok(Script { name: name.into(), program, tools, options: Options::default() })
+    let first_word = match &tools[0].invocation {
+        Invocation::Json(argv) | Invocation::Arguments { argv, .. } => argv.slots.first(),
+        Invocation::Function(_) => None,
+    };
+    let options = match code(&program, first_word) {
+        Some(source) => options::of(&source).map_err(|problem| problem.in_file(&source.path))?,
+        None => Options::default(),
+    };
+    Ok(Script { name: name.into(), program, tools, options })
+}
+
+/// The script that a command runs, be it the program or that program's first argument.
+fn code(program: &Program, first_word: Option<&Slot>) -> Option<Source> {
+    let file = match (program, first_word) {
+        (Program::File(file), _) => file.as_path(),
+        (Program::Named(name, folder), Some(Slot::Word(word)))
+            if Path::new(word).starts_with(folder) =>
+        {
+            let interpreter = crate::run::interpreter_for(word.as_ref())?;
+            (interpreter.starts_with(name) || interpreter.ends_with(name))
+                .then_some(word.as_ref())?
+        }
+        _ => return None,
+    };
+    Source::read(file).ok()
 }
 
 struct Object<'a> {
@@ -200,8 +219,9 @@ impl<'a> Object<'a> {
             name: self.get("name", "text")?.unwrap_or(usual_name.into()),
             description: self.get("description", "text")?.unwrap_or_default(),
             is_read_only: self.is_read_only()?,
+            fills_defaults: true,
             invocation: match argv.has_arguments() || stdin.is_some() {
-                true => Invocation::Arguments { argv, stdin, fills_defaults: true },
+                true => Invocation::Arguments { argv, stdin },
                 false => Invocation::Json(argv),
             },
             schema,
@@ -240,6 +260,17 @@ impl<'a> Object<'a> {
                     Argv::default(),
                 ));
             }
+            Some(ast::Value::StringLit(line))
+                if line
+                    .value
+                    .split(' ')
+                    .any(|word| ["|", "&&", "||", ";", ">", "<"].contains(&word)) =>
+            {
+                return Err(problem(
+                    "`command` is not run by a shell".into(),
+                    "put the line in run.sh, and read `$ARG_NAME` there",
+                ));
+            }
             Some(ast::Value::StringLit(line)) => shlex::split(&line.value),
             Some(_) => self.get("command", "a list of words")?,
         };
@@ -256,7 +287,6 @@ impl<'a> Object<'a> {
         let own_file = |word: &str| {
             Some(folder.join(word)).filter(|file| !word.starts_with('/') && file.is_file())
         };
-        let runs_own_file = words.iter().take(2).any(|word| own_file(word).is_some());
         let runs_inline_code = rest.first().is_some_and(|flag| flag == "-c")
             && (first.ends_with("sh") || first.contains("python"));
         let mut slots = Vec::new();
@@ -284,7 +314,11 @@ impl<'a> Object<'a> {
             true => Program::File(folder.join(first)),
             false => Program::Named(first.clone(), folder.into()),
         };
-        let takes_any_text = runs_own_file || runs_inline_code || first == "printf";
+        let own_code =
+            code(&program, slots.first()).filter(|source| source.path.starts_with(folder));
+        let takes_any_text = own_code.is_some_and(|source| !source.parses_options())
+            || runs_inline_code
+            || first == "printf";
         Ok((program, Argv { slots, takes_any_text }))
     }
 }

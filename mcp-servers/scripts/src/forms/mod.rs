@@ -5,6 +5,7 @@ mod comment;
 mod javascript;
 mod jsdoc;
 mod manifest;
+mod options;
 mod python;
 mod source;
 
@@ -23,17 +24,25 @@ pub fn read(entry: &Entry) -> Result<Script> {
     let Entry { name, path, .. } = entry;
     let script = stacker::grow(STACK, || match path.is_dir() {
         true => manifest::read(name, path),
-        false => read_file(name, path),
+        false => read_file(name, path, None),
     });
     script.map_err(|problem| problem.in_file(path))
 }
 
-fn read_file(name: &str, path: &Path) -> Result<Script> {
+/// `description` stands in for one that the file lacks.
+fn read_file(name: &str, path: &Path, description: Option<&str>) -> Result<Script> {
     let read = || {
         let source = Source::read(path)?;
-        let header = Comment::leading(&source);
+        let mut header = Comment::leading(&source);
+        if header.description.is_empty() {
+            header.description = description.unwrap_or_default().into();
+        }
         let tools = tools(name, &source, &header)?;
-        let options = header.options()?;
+        let mut options = options::of(&source)?;
+        // A JavaScript module's first comment is its first function's.
+        let is_module = source.language() == Language::JavaScript
+            && matches!(tools[0].invocation, Invocation::Function(_));
+        options.is_read_only = header.is_read_only() && !is_module;
         Ok(Script { name: name.into(), program: Program::File(path.into()), tools, options })
     };
     read().map_err(|problem: Problem| problem.in_file(path))
@@ -41,8 +50,8 @@ fn read_file(name: &str, path: &Path) -> Result<Script> {
 
 fn tools(name: &str, source: &Source, header: &Comment) -> Result<Vec<Tool>> {
     let found = match source.language() {
-        Language::Python if !header.has("param") => python::tools(name, &source.text, header)?,
-        Language::JavaScript => javascript::tools(&source.text, header)?,
+        Language::Python => python::tools(name, &source.text, header)?,
+        Language::JavaScript => javascript::tools(name, &source.text, header)?,
         _ => Vec::new(),
     };
     if !found.is_empty() {
@@ -53,11 +62,18 @@ fn tools(name: &str, source: &Source, header: &Comment) -> Result<Vec<Tool>> {
                    `@param {string} name Who to greet` for each parameter; or run `khabot wrap` on it";
         return Err(Problem::new("it has no description", fix).on_line(1));
     }
+    if let Some(at) = source.use_of_positionals().filter(|_| !header.has("param")) {
+        let fix = "add `@param` lines and read `$ARG_NAME`, or put it in a folder whose tool.json has a `command`";
+        return Err(
+            Problem::new("it reads arguments that it does not declare", fix).at(&source.text, at)
+        );
+    }
     Ok(vec![Tool {
         name: name.into(),
         description: header.description.clone(),
         schema: object_of(jsdoc::parameters(header, jsdoc::Unknown::Refuse)?),
         is_read_only: false,
+        fills_defaults: true,
         invocation: Invocation::Json(Default::default()),
     }])
 }

@@ -66,6 +66,45 @@ impl Source {
         words
     }
 
+    /// Where it plainly reads its command line.
+    pub fn use_of_positionals(&self) -> Option<usize> {
+        let signs: &[&str] = match self.language() {
+            Language::Shell => &["\"$1", "${1", "=$1", "/$1", "getopts "],
+            Language::JavaScript => &["process.argv"],
+            _ => &[],
+        };
+        let mut offset = 0;
+        self.text.split_inclusive('\n').find_map(|line| {
+            offset += line.len();
+            // An indented line is usually a function's, which has arguments of its own.
+            let is_top_level = !line.starts_with([' ', '\t', '#', '/'])
+                && !line.contains("() {")
+                && !line.contains("awk");
+            (is_top_level && signs.iter().any(|sign| line.contains(sign)))
+                .then_some(offset - line.len())
+        })
+    }
+
+    /// Whether it could take an argument for an option.
+    pub fn parses_options(&self) -> bool {
+        let signs = [
+            "argparse",
+            "click",
+            "typer",
+            "getopt",
+            "Getopt",
+            "optparse",
+            "OptionParser",
+            "parseArgs",
+            "yargs",
+            "commander",
+            "minimist",
+            "docopt",
+            "fire",
+        ];
+        signs.iter().any(|sign| self.text.contains(sign))
+    }
+
     pub fn language(&self) -> Language {
         let words = self.interpreter();
         match words.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default() {

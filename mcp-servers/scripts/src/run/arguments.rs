@@ -1,6 +1,6 @@
 //! Checks a call's arguments against the tool's schema.
 
-use crate::script::{Invocation, Tool};
+use crate::script::Tool;
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Map, Value};
 use std::sync::OnceLock;
@@ -27,14 +27,15 @@ impl Validator {
             .as_ref()
             .map_err(|why| anyhow!("its schema is not valid: {why}"))?;
         let properties = tool.schema.get("properties").and_then(Value::as_object);
+        let required =
+            tool.schema.get("required").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
         // Models write `null` for what they mean to leave out.
         arguments.retain(|name, value| {
-            !value.is_null() || properties.and_then(|all| all.get(name)).is_some_and(accepts_null)
+            !value.is_null()
+                || required.iter().any(|other| other == name)
+                || properties.and_then(|all| all.get(name)).is_some_and(accepts_null)
         });
-        if matches!(
-            tool.invocation,
-            Invocation::Json(_) | Invocation::Arguments { fills_defaults: true, .. }
-        ) {
+        if tool.fills_defaults {
             for (name, schema) in properties.into_iter().flatten() {
                 if let Some(default) = schema.get("default").filter(|default| !default.is_null()) {
                     arguments.entry(name).or_insert_with(|| default.clone());

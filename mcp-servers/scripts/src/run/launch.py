@@ -57,23 +57,35 @@ def convert(value: Any, kind: Any) -> Any:
         return value
     if name in ("date", "datetime"):
         return origin.fromisoformat(value.replace("Z", "+00:00"))
+    if origin is int:
+        if isinstance(value, str):
+            raise TypeError(f"{value!r} is not an integer")
+        return int(value) if value == int(value) else value
     if origin is bytes:
         return value.encode()
-    is_made_from_value = name in ("Path", "PurePath", "UUID", "Decimal", "int")
+    is_made_from_value = name in ("Path", "PurePath", "UUID", "Decimal")
     return origin(value) if is_made_from_value or hasattr(origin, "__members__") else value
 
 
 def convert_to_any(value: Any, kinds: tuple[Any, ...]) -> Any:
-    if type(value) in kinds:
-        return value
+    """Takes the first type that the value can be, and of models one that has all its keys."""
+    fitting: list[tuple[bool, int, Any]] = []
     for kind in kinds:
         try:
             converted = convert(value, kind)
         except (TypeError, ValueError, AttributeError):
             continue
+        if converted is value and type(value) is kind:
+            return value
         if converted is not value:
-            return converted
-    return value
+            fitting.append((not keeps(converted, value), len(fitting), converted))
+    return min(fitting)[2] if fitting else value
+
+
+def keeps(converted: Any, value: Any) -> bool:
+    if isinstance(value, dict) and not isinstance(converted, dict):
+        return all(hasattr(converted, name) for name in value)
+    return True
 
 
 def prepare(function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
@@ -92,6 +104,19 @@ def prepare(function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str
             continue  # The type is imported only for checkers, or is too new for this Python.
         arguments[name] = convert(value, kind)
     return arguments
+
+
+def call(function: Callable[..., Any], positional: list[str], arguments: dict[str, Any]) -> Any:
+    defaults = getattr(function, "__defaults__", None) or ()
+    if defaults:
+        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        for name, default in zip(names[-len(defaults) :], defaults):
+            if hasattr(default, "get_default"):  # pydantic's `Field(…)`
+                arguments.setdefault(name, default.get_default(call_default_factory=True))
+            elif name in positional:
+                arguments.setdefault(name, default)
+    first = [arguments.pop(name) for name in positional if name in arguments]
+    return function(*first, **arguments)
 
 
 def as_json(value: Any) -> Any:
@@ -141,9 +166,7 @@ def serve(path: str, package: str) -> None:
         try:
             module = module or load("_tool", path, package)
             function = getattr(module, name)
-            arguments = prepare(function, arguments)
-            first = [arguments.pop(key) for key in positional if key in arguments]
-            value = function(*first, **arguments)
+            value = call(function, positional, prepare(function, arguments))
             if hasattr(value, "__await__") or hasattr(value, "__aiter__"):
                 import asyncio
 
@@ -151,6 +174,9 @@ def serve(path: str, package: str) -> None:
                 loop = loop or asyncio.new_event_loop()
                 value = loop.run_until_complete(settle(value))
             reply = encode(as_reply(value))
+            if "NaN" in reply or "Infinity" in reply:
+                # JSON has no such numbers, so they go as text.
+                reply = encode(json.loads(reply, parse_constant=str))
         except BaseException as error:
             reply = encode({"error": describe(error)})
         sys.stdout.flush()

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use khabot_kit::{CallToolResult, Clip, Group, content};
 use serde_json::{Map, Value};
 use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -58,10 +59,7 @@ pub async fn call(
             format!("it failed with {exit}\n{}{}", stderr.take(), printed.take()).trim_end()
         );
     }
-    let mut files: Vec<_> =
-        std::fs::read_dir(folder.path())?.flatten().map(|entry| entry.path()).collect();
-    ensure!(files.len() <= MAX_FILES, "it returned more than {MAX_FILES} files");
-    files.sort();
+    let files = files_in(folder.path())?;
     let mut result = match (stdout.is_empty(), files.is_empty()) {
         (true, true) => content::text(format!("{}[{exit}]", stderr.take()))?,
         (true, false) => CallToolResult::success(Vec::new()),
@@ -70,6 +68,18 @@ pub async fn call(
     let mut room = MAX_OUTPUT - stdout.len();
     files.iter().try_for_each(|file| outcome::attach(&mut result, file, &mut room))?;
     Ok(result)
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in std::fs::read_dir(folder)?.flatten() {
+            if entry.file_type()?.is_dir() { &mut folders } else { &mut files }.push(entry.path());
+            ensure!(files.len() <= MAX_FILES, "it returned more than {MAX_FILES} files");
+        }
+    }
+    files.sort();
+    Ok(files)
 }
 
 /// Gives what goes to stdin.

@@ -3,6 +3,7 @@
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
+import { inspect } from "node:util";
 
 const CHANNEL_FD = 3;
 
@@ -52,6 +53,7 @@ async function answer(url, [name, places, named]) {
     for await (const item of value) items.push(item);
     value = items;
   }
+  if (value instanceof ArrayBuffer) value = new Uint8Array(value);
   if (value instanceof Uint8Array) return { file: ["output", Buffer.from(value).toString("base64")] };
   return { value: value ?? null };
 }
@@ -64,7 +66,7 @@ for await (const line of createInterface({ input: channel })) {
   try {
     reply = JSON.stringify(await answer(url, JSON.parse(line)), asJson);
   } catch (error) {
-    const text = String((error instanceof Error && error.stack) || error);
+    const text = (error instanceof Error && error.stack) || inspect(error);
     const own = text.split("\n").filter((frame) => !/^\s+at .*(data:text|node:internal)/.test(frame));
     reply = JSON.stringify({ error: own.join("\n").slice(0, 8000) });
   }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use command_fds::{CommandFdExt, FdMapping};
 use futures_util::StreamExt;
-use khabot_kit::{CallToolResult, Clip, Group, content};
+use khabot_kit::{CallToolResult, Group, content};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -73,7 +73,7 @@ impl Workers {
             Some(free) => free,
             None => (Instant::now(), Worker::start(launcher, self.census.clone())?),
         };
-        let mut printed = Clip::default();
+        let mut printed = Vec::new();
         let request = json!([function, arrangement, arguments]).to_string() + "\n";
         let reply = worker.exchange(&request, &mut printed, stderr).await?;
         let mut idle = self.idle.lock();
@@ -89,10 +89,9 @@ impl Workers {
                 &BASE64_STANDARD.decode(data)?,
             )])),
             Reply::Value(json) => match serde_json::from_str(json.get()) {
-                Ok(Value::Null) => match printed.take() {
-                    text if text.is_empty() => content::text("null"),
-                    text => Ok(outcome::of_bytes(text.as_bytes())),
-                },
+                Ok(Value::Null) if printed.len() > MAX_OUTPUT => Err(anyhow!(too_much())),
+                Ok(Value::Null) if printed.is_empty() => content::text("null"),
+                Ok(Value::Null) => Ok(outcome::of_bytes(&printed)),
                 Ok(Value::String(text)) => content::text(text),
                 value => Ok(outcome::of_json(json.get().into(), value.ok())),
             },
@@ -142,7 +141,7 @@ impl Worker {
     async fn exchange(
         &mut self,
         request: &str,
-        printed: &mut Clip,
+        printed: &mut Vec<u8>,
         stderr: &mut Stderr<'_>,
     ) -> Result<Reply> {
         let Self { group, channel, stdout, stderr: errors, buffers: [out, err], .. } = self;
@@ -156,7 +155,7 @@ impl Worker {
                 biased;
                 line = &mut conversation => break line,
                 Ok(count @ 1..) = stdout.read(out) => {
-                    printed.push(&out[..count]);
+                    printed.extend(&out[..count.min(MAX_OUTPUT + 1 - printed.len())]);
                     stderr.push(&out[..count]).await;
                 }
                 Ok(count @ 1..) = errors.read(err) => stderr.push(&err[..count]).await,
@@ -165,7 +164,7 @@ impl Worker {
         };
         // What it printed before it answered is in the pipes, whether or not that has been noticed.
         if let Ok(count) = rustix::io::read(&*stdout, &mut out[..]) {
-            printed.push(&out[..count]);
+            printed.extend(&out[..count.min(MAX_OUTPUT + 1 - printed.len())]);
             stderr.push(&out[..count]).await;
         }
         if let Ok(count) = rustix::io::read(&*errors, &mut err[..]) {

@@ -246,7 +246,14 @@ fn positionals(synopsis: &str, command: &[String]) -> Vec<Parameter> {
                 was_kept = !["", "option", "options", "flags"].contains(&&*name)
                     && !name.ends_with("_options");
                 if was_kept && parameters.last().is_none_or(|last| last.name != name) {
-                    let schema = if has_choices { value_schema(word) } else { typed("string") };
+                    let schema = match () {
+                        () if has_choices => value_schema(word),
+                        () if word == "FILES" => array_of(typed("string")),
+                        () if word.starts_with('+') => {
+                            serde_json::json!({"type": "string", "pattern": "^\\+"})
+                        }
+                        () => typed("string"),
+                    };
                     parameters.push(Parameter::new(name, schema, depth == 0));
                 }
             }

@@ -156,6 +156,8 @@ impl<'a> Reader<'a> {
         match (choices, kind.map(Value::short_name)) {
             (Some(choices), _) if !is_converted => one_of_values(choices),
             (_, Some("int")) => typed("integer"),
+            // Any other text is true.
+            (_, Some("bool")) => one_of_values(vec!["true".into(), "".into()]),
             (_, Some("float")) => typed("number"),
             _ if is_converted => json!({"type": ["string", "number"]}),
             _ => typed("string"),

@@ -9,6 +9,9 @@ use std::rc::Rc;
 /// How far up a class's bases are followed.
 const MAX_ANCESTORS: usize = 8;
 
+const ONLY_READ_PARSERS: [&str; 6] =
+    ["argcomplete", "atexit", "click", "functools", "shtab", "sys"];
+
 impl<'a> Reader<'a> {
     pub fn call(&mut self, callee: Value<'a>, arguments: Arguments<'a>) -> Value<'a> {
         match callee {
@@ -38,6 +41,17 @@ impl<'a> Reader<'a> {
             Value::Named(name) => self.decorate(&Value::Made(name.clone(), Rc::default()), target),
             Value::Made(name, arguments) if name.starts_with("click.") => {
                 self.decorate_for_click(last_part(name), arguments, None, target)
+            }
+            // It is another module's, so what it adds is not known.
+            Value::Made(name, arguments)
+                if ["option", "argument"].iter().any(|word| last_part(name).contains(word)) =>
+            {
+                let unknown = Arguments {
+                    positional: vec![Value::Unknown],
+                    named: Vec::new(),
+                    offset: arguments.offset,
+                };
+                self.decorate_for_click("option", &unknown.into(), None, target)
             }
             Value::Method(owner, name, arguments) if let Value::Command(parent) = **owner => {
                 let arguments = arguments.clone().unwrap_or_default();
@@ -93,14 +107,12 @@ impl<'a> Reader<'a> {
                 first
             }
             _ => {
-                let is_option_source = |value: &&Value| matches!(value, Value::Command(_));
-                // Another module adds the options, or else there would be some by now.
-                if let Some(Value::Command(command)) =
-                    arguments.positional.iter().find(is_option_source)
-                    && name.contains('.')
-                    && ["add", "setup", "register", "configure"]
-                        .iter()
-                        .any(|verb| last_part(&name).contains(verb))
+                let is_parser = |value: &&Value| matches!(value, Value::Command(_));
+                // Another module that is given the parser may add to it.
+                if let Some(Value::Command(command)) = arguments.positional.iter().find(is_parser)
+                    && name
+                        .split_once('.')
+                        .is_some_and(|(module, _)| !ONLY_READ_PARSERS.contains(&module))
                 {
                     self.give_up_on(
                         *command,
@@ -239,7 +251,7 @@ fn call_on_text<'a>(text: &str, method: &str, arguments: &Arguments) -> Option<V
         ("split", Some([])) => list(text.split_whitespace().map(Value::of_text).collect()),
         ("split", Some([separator])) => list(text.split(separator).map(Value::of_text).collect()),
         ("splitlines", _) => list(text.lines().map(Value::of_text).collect()),
-        ("join", _) => Value::of_text(
+        ("join", _) if text.len() < 100 => Value::of_text(
             Vec::from_iter(arguments.positional.first()?.items()?.iter().map(shown)).join(text),
         ),
         ("format", _) if text.contains("{}") => filled(text, "{}", &arguments.positional),

@@ -149,8 +149,8 @@ impl<'a> Reader<'a> {
             .map_or_else(|| key_for(&flag.to_lowercase()), |name| (*name).into());
         // With no terminal, a prompt cannot be answered.
         let prompts = call.get("prompt").is_some_and(|prompt| !prompt.is(false));
-        let is_required = (call.is_set("required") || prompts)
-            && call.get("default").or(call.get("envvar")).is_none();
+        let is_required = (prompts || (call.is_set("required") && call.get("default").is_none()))
+            && call.get("envvar").is_none();
         let mut argument = option(
             Parameter::new(name, json!({}), is_required).described(call.text("help")),
             &flags,

@@ -10,10 +10,22 @@ use ruff_text_size::Ranged;
 use serde_json::Value as Json;
 use std::rc::Rc;
 
+/// A class's attribute may name itself.
+const MAX_DEPTH: usize = 200;
+
 impl<'a> Reader<'a> {
     pub fn evaluate(&mut self, expression: &Expr) -> Value<'a> {
-        let Some(fuel) = self.fuel.checked_sub(1) else { return Value::Unknown };
-        self.fuel = fuel;
+        if self.depth > MAX_DEPTH || !self.spend(1) {
+            return Value::Unknown;
+        }
+        self.depth += 1;
+        let value = self.value_of(expression);
+        self.depth -= 1;
+        self.spend(value.weight());
+        value
+    }
+
+    fn value_of(&mut self, expression: &Expr) -> Value<'a> {
         match expression {
             Expr::StringLiteral(text) => Value::of_text(text.value.to_str()),
             Expr::FString(text) => self.interpolate(text),
@@ -83,6 +95,17 @@ impl<'a> Reader<'a> {
                 let value = self.evaluate(&binding.value);
                 self.assign(&binding.target, value.clone());
                 value
+            }
+            Expr::ListComp(each)
+                if let [source] = &each.generators[..]
+                    && source.ifs.is_empty() =>
+            {
+                let mut items = Vec::new();
+                self.repeat(&source.target, &source.iter, |reader| {
+                    items.push(reader.evaluate(&each.elt))
+                });
+                // One item may stand for many that are not known.
+                if items.len() > 1 { list(items) } else { Value::Unknown }
             }
             // These are followed only for the calls in them.
             Expr::Compare(ast::ExprCompare { left: inner, .. })

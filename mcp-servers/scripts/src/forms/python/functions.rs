@@ -68,6 +68,7 @@ impl<'a> Reader<'a> {
             name: name.to_string(),
             schema: object_of(parameters),
             is_read_only: docstring.is_read_only,
+            fills_defaults: false,
             description: docstring.description,
             invocation: Invocation::Function(
                 function.parameters.posonlyargs.iter().map(|it| it.name().as_str()).collect(),

@@ -24,6 +24,7 @@ use ruff_python_ast::token::TokenKind;
 
 /// Python's own limit.
 const MAX_BRACKETS: usize = 200;
+const MAX_CHAIN: usize = 3000;
 const WRAP: &str = "run `khabot wrap` on it, which reads its --help";
 
 /// Empty if the script has neither, and may simply be run.
@@ -35,6 +36,9 @@ pub fn tools(name: &str, text: &str, header: &Comment) -> Result<Vec<Tool>> {
     })?;
     let body = &parsed.syntax().body[..];
     let runs_something = body.iter().any(is_work);
+    if header.has("param") && runs_something {
+        return Ok(Vec::new());
+    }
     let mut reader = Reader::new(text);
     reader.run(body);
     // Among several parsers that were not reached, any choice would be a guess.
@@ -92,28 +96,27 @@ fn names_main(test: &ruff_python_ast::Expr) -> bool {
     left.is_some_and(|name| name.id == "__name__")
 }
 
-/// The parser takes kilobytes of stack for each level.
+/// The parser takes kilobytes of stack for each bracket, and for each link of a chain like `a.b.c`.
 fn check_nesting(text: &str) -> Result<()> {
+    use TokenKind::*;
     let mut lexer = ruff_python_parser::lexer::lex(text, ruff_python_parser::Mode::Module);
-    let (mut brackets, mut signs) = (0usize, 0);
+    // The length of the chain outside each open bracket, and here.
+    let (mut outer, mut chain, mut lambdas) = (Vec::new(), 0, 0);
     loop {
-        let token = lexer.next_token();
-        match token {
-            TokenKind::EndOfFile => return Ok(()),
-            TokenKind::Lpar | TokenKind::Lsqb | TokenKind::Lbrace => brackets += 1,
-            TokenKind::Rpar | TokenKind::Rsqb | TokenKind::Rbrace => {
-                brackets = brackets.saturating_sub(1)
-            }
-            _ => {}
+        match lexer.next_token() {
+            EndOfFile => return Ok(()),
+            Lpar | Lsqb | Lbrace => outer.push(chain),
+            Rpar | Rsqb | Rbrace => chain = outer.pop().unwrap_or(chain) + 1,
+            Comma => chain = outer.last().copied().unwrap_or(0),
+            Newline => (chain, lambdas) = (0, 0),
+            Lambda => lambdas += 1,
+            token => chain += usize::from(token.is_operator() || token.is_keyword()),
         }
-        let is_sign =
-            matches!(token, TokenKind::Minus | TokenKind::Plus | TokenKind::Tilde | TokenKind::Not);
-        signs = if is_sign { signs + 1 } else { 0 };
-        if brackets + signs > MAX_BRACKETS {
-            return Err(Problem::new(
-                format!("it nests more than {MAX_BRACKETS} deep"),
-                "flatten it",
-            ));
+        if outer.len() > MAX_BRACKETS || chain + lambdas > MAX_CHAIN {
+            let what = format!(
+                "it nests more than {MAX_BRACKETS} deep, or chains more than {MAX_CHAIN} operators"
+            );
+            return Err(Problem::new(what, "split the expression up"));
         }
     }
 }

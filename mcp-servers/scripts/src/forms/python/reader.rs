@@ -10,6 +10,8 @@ use std::rc::Rc;
 
 /// How many expressions are followed, which bounds the time for any source.
 const FUEL: usize = 300_000;
+/// A longer loop is work, and builds no parser.
+const MAX_REPEATS: usize = 100;
 const MAX_CALL_DEPTH: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +47,9 @@ pub struct Reader<'a> {
     pub commands: Vec<Building<'a>>,
     /// The command that is given the command line.
     pub root: Option<usize>,
-    pub fuel: usize,
+    fuel: usize,
+    /// How many expressions and loops are open.
+    pub depth: usize,
     /// The module's own comes first.
     frames: Vec<Frame<'a>>,
     /// What has been assigned to an attribute, of whichever object.
@@ -64,6 +68,7 @@ impl<'a> Reader<'a> {
             commands,
             root: None,
             fuel: FUEL,
+            depth: 0,
             frames,
             attributes,
             is_in_branch: false,
@@ -76,8 +81,14 @@ impl<'a> Reader<'a> {
             self.bind("__doc__", super::docstring::of(body).map_or(Value::Unknown, Value::of_text));
         }
         for statement in body {
-            // With the fuel spent, functions are still noted, as they may be the tools.
-            if !self.has_parsed && (self.fuel > 0 || statement.is_function_def_stmt()) {
+            // With the fuel spent, definitions are still noted, as the tools may be among them.
+            let is_definition = matches!(
+                statement,
+                Stmt::FunctionDef(_) | Stmt::ClassDef(_) | Stmt::Import(_) | Stmt::ImportFrom(_)
+            );
+            if !self.has_parsed
+                && (self.spend(1) || (is_definition && self.frames.len() == 1 && self.depth == 0))
+            {
                 self.statement(statement);
             }
         }
@@ -105,6 +116,12 @@ impl<'a> Reader<'a> {
                 _ => {}
             }
         }
+    }
+
+    /// False once there is no more.
+    pub fn spend(&mut self, fuel: usize) -> bool {
+        self.fuel = self.fuel.saturating_sub(fuel);
+        self.fuel > 0
     }
 
     pub fn refuel(&mut self) {
@@ -176,12 +193,7 @@ impl<'a> Reader<'a> {
                 choice.elif_else_clauses.iter().for_each(|clause| self.run_branch(&clause.body));
             }
             Stmt::For(each) => {
-                for item in self.evaluate(&each.iter).items().unwrap_or(vec![Value::Unknown]) {
-                    let was_in_branch = std::mem::take(&mut self.is_in_branch);
-                    self.assign(&each.target, item);
-                    self.run(&each.body);
-                    self.is_in_branch = was_in_branch;
-                }
+                self.repeat(&each.target, &each.iter, |reader| reader.run(&each.body))
             }
             Stmt::With(with) => self.run(&with.body),
             Stmt::Try(attempt) => [&attempt.body, &attempt.orelse, &attempt.finalbody]
@@ -189,6 +201,20 @@ impl<'a> Reader<'a> {
                 .for_each(|body| self.run(body)),
             _ => {}
         }
+    }
+
+    /// Once for each item, or once for an unknown one.
+    pub fn repeat(&mut self, target: &Expr, items: &Expr, mut body: impl FnMut(&mut Self)) {
+        let items = self.evaluate(items).items().filter(|items| items.len() <= MAX_REPEATS);
+        let was_in_branch = std::mem::take(&mut self.is_in_branch);
+        self.depth += 1;
+        for item in items.unwrap_or(vec![Value::Unknown]) {
+            if self.spend(1) {
+                self.assign(target, item);
+                body(self);
+            }
+        }
+        (self.is_in_branch, self.depth) = (was_in_branch, self.depth - 1);
     }
 
     fn run_branch(&mut self, body: &'a [Stmt]) {

@@ -109,7 +109,9 @@ impl<'a> Reader<'a> {
         if is_context || (is_option && (call.is_set("hidden") || call.is_set("is_eager"))) {
             return None;
         }
-        let is_required = default.is_none() && call.get("envvar").is_none();
+        let is_required = (default.is_none()
+            || call.get("prompt").is_some_and(|prompt| !prompt.is(false)))
+            && call.get("envvar").is_none();
         let default = default.and_then(|default| default.json());
         let mut schema = self.parameter_schema(annotation.as_ref(), default.as_ref(), true);
         if schema.get("type").or(schema.get("enum")).is_none() {
@@ -129,7 +131,7 @@ impl<'a> Reader<'a> {
                 style: Style::Alone,
             },
             true => {
-                let usual = command_name(name);
+                let usual = name.replace('_', "-");
                 let (takes, usual) = match schema["type"].as_str() {
                     _ if call.is_set("count") => (Takes::Count, format!("--{usual}")),
                     Some("boolean") => (Takes::Nothing, format!("--{usual}/--no-{usual}")),

@@ -44,10 +44,9 @@ impl<'a> Reader<'a> {
 
     /// `within` has a place for each enclosing type, which names it if it is a class.
     fn schema(&mut self, kind: &Value<'a>, without_null: bool, within: &mut Vec<&'a str>) -> Json {
-        let Some(fuel) = self.fuel.checked_sub(COST).filter(|_| within.len() < MAX_DEPTH) else {
+        if within.len() >= MAX_DEPTH || !self.spend(COST) {
             return json!({});
-        };
-        self.fuel = fuel;
+        }
         let kind = self.unquoted(kind.clone());
         let class = if let Value::Class(class) = kind { Some(class) } else { None };
         if class.is_some_and(|class| within.contains(&class.name.as_str())) {
@@ -130,8 +129,7 @@ impl<'a> Reader<'a> {
 
     fn flatten_union(&mut self, kind: &Value<'a>, choices: &mut Vec<Value<'a>>) {
         match (kind, kind.short_name()) {
-            (Value::Generic(_, members), name @ ("Optional" | "Union")) if self.fuel > 0 => {
-                self.fuel -= 1;
+            (Value::Generic(_, members), name @ ("Optional" | "Union")) if self.spend(1) => {
                 members.iter().for_each(|member| self.flatten_union(member, choices));
                 choices.extend((name == "Optional").then_some(Value::Plain(Json::Null)));
             }
@@ -163,7 +161,17 @@ impl<'a> Reader<'a> {
                     field.value.as_ref().map(|value| self.evaluate(value)),
                 );
                 if kind.short_name() != "ClassVar" && !name.starts_with('_') {
-                    let mut parameter = self.typed_parameter(name, Some(&kind), value, within);
+                    let alias = if let Some(Value::Made(_, call)) = &value {
+                        call.text("alias").map(String::from)
+                    } else {
+                        None
+                    };
+                    let mut parameter = self.typed_parameter(
+                        alias.as_deref().unwrap_or(name),
+                        Some(&kind),
+                        value,
+                        within,
+                    );
                     parameter.is_required &= kind.short_name() == "Required"
                         || !(is_partial || kind.short_name() == "NotRequired");
                     fields.retain(|other| other.name != name);

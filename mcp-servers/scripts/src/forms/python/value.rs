@@ -54,6 +54,19 @@ impl<'a> Value<'a> {
             .map_or(Self::Unknown, |text| Self::Plain(text.into()))
     }
 
+    /// What it costs to handle, in fuel.
+    pub fn weight(&self) -> usize {
+        let of_text = |value: &Self| value.text().map_or(0, |text| text.len() / 256);
+        match self {
+            Self::List(items) => items.len() / 8 + items.iter().map(of_text).sum::<usize>(),
+            Self::Dict(pairs) => {
+                pairs.len() / 8
+                    + pairs.iter().map(|(key, value)| of_text(key) + of_text(value)).sum::<usize>()
+            }
+            other => of_text(other),
+        }
+    }
+
     pub fn text(&self) -> Option<&str> {
         if let Self::Plain(Json::String(text)) = self { Some(text) } else { None }
     }
