@@ -1,19 +1,15 @@
 """Times a Python function behind khabot and behind fastmcp, a folder of 500 scripts, and grep."""
 
 import argparse
-import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
-from typing import Any
 
-KHABOT = str(Path(__file__).resolve().parents[1] / "target/release/khabot")
+from driver import KHABOT, Client, milliseconds, new_home, resident_mib, status
+
 FUNCTION = 'def add(a: int, b: int) -> int:\n    """Adds."""\n    return a + b\n'
 FASTMCP = f"""from fastmcp import FastMCP
 server = FastMCP("sums")
@@ -31,74 +27,8 @@ FORMS = [
 PATTERNS = ["no_such_needle_anywhere", r"fn \w+_unchecked_mut\(", r"(?i)thread.?unsafe"]
 
 
-class Client:
-    """The least that an editor does, so that little of the time is the client's."""
-
-    def __init__(self, command: list[str], env: dict[str, str], folder: Path) -> None:
-        pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
-        self.process = subprocess.Popen(
-            command, env=env, cwd=folder, stdin=pipe, stdout=pipe, stderr=quiet
-        )
-        assert self.process.stdin and self.process.stdout
-        self.input, self.output = self.process.stdin, self.process.stdout
-        self.last_id = 0
-        identity = {"name": "bench", "version": "1"}
-        self.ask("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=identity)
-        self.send(method="notifications/initialized")
-
-    def send(self, **message: object) -> None:
-        self.input.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-        self.input.flush()
-
-    def ask(self, method: str, **params: object) -> Any:
-        self.last_id += 1
-        self.send(id=self.last_id, method=method, params=params)
-        while (answer := json.loads(self.output.readline())).get("id") != self.last_id:
-            pass
-        return answer["result"]
-
-    def call(self, tool: str, **arguments: object) -> str:
-        result = self.ask("tools/call", name=tool, arguments=arguments)
-        assert not result.get("isError"), result
-        return str(result["content"][0]["text"])
-
-    def close(self) -> None:
-        self.input.close()
-        self.process.wait()
-
-
-@contextmanager
-def new_home() -> Iterator[tuple[Path, dict[str, str]]]:
-    with tempfile.TemporaryDirectory() as folder:
-        home = Path(folder) / "home"
-        (home / "tools").mkdir(parents=True)
-        (home / "settings.json").write_text('{"profiles": {"default": {"builtins": true}}}')
-        # Both sides run this very interpreter.
-        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        env = {"KHABOT_HOME": str(home), "PATH": path, "HOME": folder}
-        try:
-            yield home, env
-        finally:
-            subprocess.run([KHABOT, "stop"], env=env, capture_output=True)
-
-
-def milliseconds(work: Callable[..., object], *args: object, **named: object) -> float:
-    began = time.perf_counter()
-    work(*args, **named)
-    return (time.perf_counter() - began) * 1000
-
-
-def resident_mib(pid: int) -> float:
-    """Of the process and its descendants."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for found in lists for child in found.read_text().split()]
-    return int(status.split("VmRSS:")[1].split()[0]) / 1024 + sum(map(resident_mib, children))
-
-
 def function(is_khabot: bool) -> list[float]:
     with new_home() as (home, env):
-        (home / "settings.json").unlink()
         (home / "tools/sums.py").write_text(FUNCTION)
         (home / "server.py").write_text(FASTMCP)
         command = [KHABOT, "mcp"] if is_khabot else [sys.executable, str(home / "server.py")]
@@ -114,8 +44,7 @@ def function(is_khabot: bool) -> list[float]:
         warm = median([milliseconds(add, number) for number in range(2200)][200:])
         host = client.process.pid
         if is_khabot:
-            status = json.loads(subprocess.check_output([KHABOT, "status", "--json"], env=env))
-            host = status["servers"][0]["instances"][0]["pid"]
+            host = status(env)["servers"][0]["instances"][0]["pid"]
         memory = resident_mib(host)
         client.close()
         return [cold, warm, memory]
@@ -123,7 +52,6 @@ def function(is_khabot: bool) -> list[float]:
 
 def shelf() -> list[float]:
     with new_home() as (home, env):
-        (home / "settings.json").unlink()
         for number in range(500):
             name, text = FORMS[number % len(FORMS)]
             path = home / "tools" / name.format(f"script{number}")
@@ -133,7 +61,7 @@ def shelf() -> list[float]:
         for _ in ["with no catalog", "with one"]:
             subprocess.run([KHABOT, "stop"], env=env, capture_output=True)
             began = time.perf_counter()
-            client = Client([KHABOT, "mcp"], env, home.parent)
+            client = Client([KHABOT, "mcp", "--exposure", "direct"], env, home.parent)
             assert len(client.ask("tools/list")["tools"]) == 500
             times.append((time.perf_counter() - began) * 1000)
         began = time.perf_counter()
@@ -144,7 +72,8 @@ def shelf() -> list[float]:
 
 
 def grep(tree: Path, rounds: int) -> None:
-    with new_home() as (_, env):
+    with new_home() as (home, env):
+        (home / "settings.json").write_text('{"profiles": {"default": {"builtins": true}}}')
         client = Client([KHABOT, "mcp", "--workspace", str(tree)], env, tree)
         for pattern in PATTERNS:
             command = ["rg", "--hidden", "--no-require-git", "--glob=!.git", "-n", pattern, "."]

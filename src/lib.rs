@@ -12,6 +12,8 @@ mod api;
 
 mod hub;
 
+mod search;
+
 mod supervisor;
 
 mod wire;

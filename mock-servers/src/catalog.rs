@@ -56,6 +56,11 @@ pub fn answer(method: &str, request: &Request) -> Reply {
 }
 
 fn tool_page(request: &Request) -> Value {
+    if let Some(file) = &request.server.options.tools {
+        let tools =
+            std::fs::read(file).ok().and_then(|json| serde_json::from_slice::<Value>(&json).ok());
+        return json!({"tools": tools});
+    }
     let named = |name: &str| json!({"name": name, "inputSchema": {"type": "object"}});
     let mut listed = [tools::definitions(), features::definitions()].concat();
     listed.extend(request.server.state().added_tools.iter().map(|name| named(name)));

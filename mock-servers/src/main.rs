@@ -37,6 +37,9 @@ pub struct Options {
     /// makes new refresh tokens worthless.
     #[arg(long)]
     until: Option<PathBuf>,
+    /// List the tools of this JSON file in place of its own. Each answers with its name.
+    #[arg(long)]
+    tools: Option<PathBuf>,
     /// Shown in its resources, to tell copies apart.
     #[arg(long, default_value = "mock")]
     label: String,

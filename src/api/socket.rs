@@ -1,6 +1,7 @@
 //! The private Unix socket. A connection opens with one line each way, then carries JSON-RPC.
 
 use super::control::Control;
+use crate::config::Exposure;
 use crate::hub::{Attachment, Session};
 use crate::platform::files::user_id;
 use crate::supervisor::{Caller, Origin};
@@ -25,6 +26,7 @@ pub struct Hello {
 pub struct Attach {
     pub origin: Origin,
     pub profile: String,
+    pub exposure: Option<Exposure>,
     /// Set if the client was attached to an earlier daemon: the servers that it called there.
     pub used: Option<Vec<String>>,
 }
@@ -71,8 +73,8 @@ async fn attend(stream: UnixStream, control: Arc<Control>) -> Option<()> {
     output.write_all(format!("{}\n", serde_json::json!(welcome)).as_bytes()).await.ok()?;
     matches!(welcome, Welcome::Ready).then_some(())?;
     match hello.mcp {
-        Some(Attach { origin, profile, used }) => {
-            let caller = Caller { profile: Some(profile), ..Caller::owner(origin) };
+        Some(Attach { origin, profile, exposure, used }) => {
+            let caller = Caller { profile: Some(profile), exposure, ..Caller::owner(origin) };
             let session = Session::new(control.hub.clone(), caller, Attachment::Shim);
             if let Some(used) = used {
                 session.resume(used);

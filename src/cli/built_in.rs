@@ -23,6 +23,8 @@ pub enum Command {
     },
     /// What agents remember.
     Recall,
+    /// Vectors for texts, from a local model.
+    Embed,
     /// A script, or a folder of scripts.
     Scripts {
         path: PathBuf,
@@ -52,6 +54,7 @@ pub async fn run(home: &Home, command: Command) -> Result<ExitCode> {
         Command::Fs => khabot_fs::serve(workspace, &policy.hidden).await?,
         Command::Shell => khabot_shell::serve(workspace, policy).await?,
         Command::Web { allow } => khabot_web::serve(allow).await?,
+        Command::Embed => khabot_embed::serve().await?,
         Command::Recall => khabot_recall::serve(home.agents()).await?,
         Command::Scripts { path, timeout, sandbox, one } => {
             let defaults = Defaults { time_limit: timeout, policy, is_sandbox_forced: sandbox };

@@ -7,6 +7,7 @@ mod login;
 mod logs;
 mod output;
 mod review;
+mod search;
 mod secrets;
 mod serve;
 mod servers;
@@ -51,6 +52,8 @@ enum Command {
     Restart(servers::Restart),
     /// List the tools.
     Tools(tools::List),
+    /// Find tools by what they do.
+    Search(search::Args),
     /// Call a tool.
     Call(tools::Call),
     /// Make a tool of a script or a program.
@@ -129,6 +132,7 @@ pub fn main() -> ExitCode {
     let outcome = match std::env::args_os().next().unwrap_or_default().to_str() {
         Some(keeper::NAME) => keeper::main().map(|()| ExitCode::SUCCESS),
         Some(khabot_sandbox::HELPER) => khabot_sandbox::helper_main(),
+        Some(khabot_code::NAME) => khabot_code::main().map(|()| ExitCode::SUCCESS),
         Some(khabot_web::CONVERTER) => khabot_web::converter_main().map(|()| ExitCode::SUCCESS),
         _ => run(Command::parse()),
     };
@@ -156,6 +160,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Tools(args) => block_on(tools::list(&home, args)),
         Command::Wrap(args) => block_on(wrap::run(&home, args)),
         Command::Server(command) => block_on(built_in::run(&home, command)),
+        Command::Search(args) => block_on(search::run(&home, args)),
         Command::Login(args) => block_on(login::login(&home, args)),
         Command::Logout(args) => block_on(login::logout(&home, args)),
         Command::Secret(command) => block_on(secrets::run(&home, command)),

@@ -4,6 +4,7 @@ use super::control_client::{self, explain};
 use super::{Format, output};
 use crate::api::control::ControlApiClient;
 use crate::config::{Home, SettingsFile};
+use crate::search::SearchStatus;
 use crate::supervisor::ServerStatus;
 use anyhow::Result;
 use serde_json::json;
@@ -24,6 +25,7 @@ pub async fn show(home: &Home, format: &Format) -> Result<ExitCode> {
         "khabot {} is serving {} as process {}, with {clients}",
         status.version, status.url, status.pid
     ))?;
+    output::line(describe(&status.search))?;
     output::table(&status.servers.iter().map(row).collect::<Vec<_>>())?;
     if status.servers.is_empty() {
         output::note("It has no servers. Add one with `khabot add`.");
@@ -41,6 +43,19 @@ pub async fn show(home: &Home, format: &Format) -> Result<ExitCode> {
     }
     output::warnings(&status.problems);
     Ok(ExitCode::SUCCESS)
+}
+
+fn describe(search: &SearchStatus) -> String {
+    match search {
+        SearchStatus { error: Some(error), .. } => format!("Search is lexical: {error}"),
+        SearchStatus { model: None, .. } => {
+            "Search is lexical; `khabot search --fetch-model` adds meaning.".into()
+        }
+        SearchStatus { ready: false, progress, .. } => {
+            format!("Search is lexical until indexing is done ({:.0}%).", progress * 100.0)
+        }
+        _ => "Search is hybrid, and indexing is done.".into(),
+    }
 }
 
 fn row(server: &ServerStatus) -> [String; 3] {

@@ -2,8 +2,9 @@
 
 use super::control_client::{self, explain};
 use super::{Consent, Format, Place, output, success_if};
-use crate::api::control::{ControlApiClient, NEEDS_CONFIRMATION, Tool};
+use crate::api::control::{ControlApiClient, ExposureCost, NEEDS_CONFIRMATION, Tools};
 use crate::config::Home;
+use crate::hub::ToolSummary;
 use crate::supervisor::Caller;
 use crate::wire::{MAX_FRAME, Raw, too_large};
 use anyhow::{Context, Result, ensure};
@@ -46,9 +47,8 @@ pub async fn list(home: &Home, List { server, profile, place, format }: List) ->
     if format.json {
         output::json(&listed)?;
     } else {
-        output::table(
-            &listed.tools.iter().map(|tool| [tool.name.clone(), summary(tool)]).collect::<Vec<_>>(),
-        )?;
+        show(&listed.tools)?;
+        show_costs(&listed)?;
     }
     output::warnings(&listed.problems);
     if listed.tools.is_empty() && listed.problems.is_empty() {
@@ -60,7 +60,33 @@ pub async fn list(home: &Home, List { server, profile, place, format }: List) ->
     Ok(ExitCode::SUCCESS)
 }
 
-fn summary(tool: &Tool) -> String {
+pub fn show(tools: &[ToolSummary]) -> Result<()> {
+    output::table(&Vec::from_iter(tools.iter().map(|tool| [tool.name.clone(), summary(tool)])))
+}
+
+fn show_costs(Tools { servers, exposure, .. }: &Tools) -> Result<()> {
+    if servers.is_empty() {
+        return Ok(());
+    }
+    let rows = servers.iter().map(|cost| {
+        [
+            cost.name.clone(),
+            output::count(cost.tools, "tool"),
+            format!("about {} tokens", cost.tokens),
+        ]
+    });
+    output::line("")?;
+    output::table(&Vec::from_iter(rows))?;
+    let ExposureCost { profile, exposure, tools, tokens, saved_tokens } = exposure;
+    let (exposure, tools) = (format!("{exposure:?}").to_lowercase(), output::count(*tools, "tool"));
+    let saving =
+        if *saved_tokens > 0 { format!(", which saves {saved_tokens}") } else { String::new() };
+    output::line(format_args!(
+        "\nWith `{exposure}` exposure, profile `{profile}` lists {tools} in about {tokens} tokens{saving}."
+    ))
+}
+
+fn summary(tool: &ToolSummary) -> String {
     let line = tool.description.trim().lines().next().unwrap_or_default();
     if line.chars().count() > 80 { format!("{line:.79}…") } else { line.into() }
 }

@@ -62,6 +62,18 @@ impl Home {
         self.0.join("tools")
     }
 
+    pub fn models(&self) -> PathBuf {
+        self.0.join("models")
+    }
+
+    pub fn index(&self) -> PathBuf {
+        self.0.join("index")
+    }
+
+    pub fn results(&self) -> PathBuf {
+        self.0.join("results")
+    }
+
     pub fn agents(&self) -> PathBuf {
         self.0.join("agents")
     }

@@ -18,12 +18,12 @@ pub use command::{CommandSettings, Program};
 pub use environment::Environment;
 pub use file::SettingsFile;
 pub use home::Home;
-pub use profile::Profile;
+pub use profile::{Exposure, Profile};
 pub use reader::Problem;
 pub use rule::Rule;
 pub use sandbox::SandboxSettings;
 pub use server::{Definition, Limits, RemoteSettings, Roots, Scope, ServerSettings, Transport};
-pub use settings::{DaemonSettings, Permissions, Settings, listen_address};
+pub use settings::{DaemonSettings, ModelChoice, Permissions, Settings, listen_address};
 pub use template::{Reference, Template};
 
 /// A short, stable name for some content.

@@ -62,6 +62,7 @@ impl OwnServers {
     pub fn built_ins(&self) -> impl Iterator<Item = ServerSettings> {
         BUILT_INS.iter().map(|base| {
             let mut server = self.built_ins.get(&base.name).unwrap_or(base).clone();
+            server.is_internal = base.name == "embed";
             server.change_command(|command| {
                 command.args.splice(..0, ["server", &base.name].map(Template::literal));
                 if base.name == "shell" {

@@ -1,6 +1,7 @@
 //! A profile bounds what a client can reach.
 
 use super::reader::{Node, Result};
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -8,7 +9,26 @@ pub struct Profile {
     tools: Vec<Pattern>,
     resources: Vec<Pattern>,
     hide: Vec<Pattern>,
+    always_listed: Vec<Pattern>,
     pub has_built_ins: bool,
+    pub exposure: Exposure,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Exposure {
+    /// Every tool, for an editor that has its own tool search.
+    Direct,
+    /// Only the tools that find and call the others.
+    Search,
+    /// Both while there are few tools, and then as `search`.
+    #[default]
+    Auto,
+}
+
+impl Exposure {
+    pub const NAMES: [(&str, Self); 3] =
+        [("direct", Self::Direct), ("search", Self::Search), ("auto", Self::Auto)];
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,13 +61,15 @@ impl Profile {
     pub(super) fn read(node: Node) -> Result<Self> {
         let pattern = |node: Node| Ok(Pattern::new(node.text()?.trim()));
         node.strict_fields(|fields| {
-            // These choose what is listed, and every tool is.
-            fields.ignore(&["alwaysList", "exposure"]);
             let mut profile = Self::everything();
             fields.fill("tools", &mut profile.tools, |node| node.list(pattern))?;
             Ok(Self {
                 resources: fields.list("resources", pattern)?,
                 hide: fields.list("hide", pattern)?,
+                always_listed: fields.list("alwaysList", pattern)?,
+                exposure: fields
+                    .get("exposure", |node| node.choice(&Exposure::NAMES))?
+                    .unwrap_or_default(),
                 has_built_ins: fields.get("builtins", Node::flag)?.unwrap_or(false),
                 ..profile
             })
@@ -57,6 +79,10 @@ impl Profile {
     /// A tool or a prompt, given every name that it goes by.
     pub fn allows(&self, spellings: &[impl AsRef<str>]) -> bool {
         any_matches(&self.tools, spellings) && !self.hides(spellings)
+    }
+
+    pub fn always_lists(&self, spellings: &[impl AsRef<str>]) -> bool {
+        any_matches(&self.always_listed, spellings)
     }
 
     pub fn hides(&self, spellings: &[impl AsRef<str>]) -> bool {

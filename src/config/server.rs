@@ -19,6 +19,8 @@ pub struct ServerSettings {
     pub limits: Limits,
     /// A tool whose definition changes is withheld until the user approves it.
     pub pin: bool,
+    /// Only the hub itself calls it.
+    pub is_internal: bool,
     pub definition: Definition,
 }
 
@@ -89,6 +91,7 @@ impl ServerSettings {
             timeout: Duration::from_secs(300),
             limits: Limits::default(),
             pin: false,
+            is_internal: false,
             definition: Definition {
                 scope: transport.usual_scope(),
                 transport,

@@ -5,6 +5,7 @@ use super::reader::{Document, Fields, Node, Result};
 use super::{Problem, Profile, Rule, ServerSettings};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -20,6 +21,29 @@ pub struct Settings {
     pub profiles: BTreeMap<String, Arc<Profile>>,
     pub audit_arguments: bool,
     pub daemon: DaemonSettings,
+    pub search_model: ModelChoice,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ModelChoice {
+    /// The one that `khabot search --fetch-model` fetches, if it has.
+    #[default]
+    Usual,
+    /// From the home, if it is relative.
+    Folder(PathBuf),
+    None,
+}
+
+impl ModelChoice {
+    fn read(node: Node) -> Result<Self> {
+        let path = Path::new(node.text()?.trim());
+        Ok(match (node.flag(), path.strip_prefix("~")) {
+            (Ok(true), _) => Self::Usual,
+            (Ok(false), _) => Self::None,
+            (_, Ok(rest)) => Self::Folder(std::env::home_dir().unwrap_or_default().join(rest)),
+            _ => Self::Folder(path.into()),
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -111,6 +135,11 @@ impl Settings {
             }
             fields
                 .fill("daemon", &mut settings.daemon, |node| node.fields(DaemonSettings::read))?;
+            fields.get("search", |node| {
+                node.fields(|search| {
+                    search.fill("model", &mut settings.search_model, ModelChoice::read)
+                })
+            })?;
             fields.get("audit", |node| {
                 node.fields(|audit| {
                     audit.fill("arguments", &mut settings.audit_arguments, Node::flag)

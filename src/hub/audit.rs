@@ -90,6 +90,8 @@ pub struct Record<'a> {
     method: &'static str,
     subject: Option<Raw>,
     arguments: Option<Raw>,
+    /// The meta-tool that the call came through.
+    pub via: Option<Raw>,
     started: Instant,
     pub server: Option<Arc<Server>>,
     pub verdict: Verdict,
@@ -103,23 +105,38 @@ impl<'a> Record<'a> {
         params: &Object,
     ) -> Self {
         session.hub.activity.lock().calls += 1;
-        let subject = params.get("name").or_else(|| params.get("uri"));
-        let arguments =
-            params.get("arguments").filter(|_| session.hub.supervisor.settings().audit_arguments);
-        Self {
+        let mut record = Self {
             session,
             caller: session.state.lock().caller.clone(),
             client,
             method,
-            subject: subject.filter(|subject| subject.size() <= MAX_NAME).cloned(),
-            arguments: arguments.map(|arguments| match arguments.size() {
-                ..=MAX_ARGUMENTS => arguments.clone(),
-                size => Raw::of(&format!("[{size} bytes]")),
-            }),
+            subject: None,
+            arguments: None,
+            via: None,
             started: Instant::now(),
             server: None,
             verdict: Verdict::Cancelled,
-        }
+        };
+        record.describe(params);
+        record
+    }
+
+    /// Makes it the record of the call that a meta-tool makes.
+    pub fn redirect(&mut self, params: &Object, via: Raw) {
+        self.via.get_or_insert(via);
+        self.describe(params);
+    }
+
+    fn describe(&mut self, params: &Object) {
+        let subject = params.get("name").or_else(|| params.get("uri"));
+        self.subject = subject.filter(|subject| subject.size() <= MAX_NAME).cloned();
+        let arguments = params
+            .get("arguments")
+            .filter(|_| self.session.hub.supervisor.settings().audit_arguments);
+        self.arguments = arguments.map(|arguments| match arguments.size() {
+            ..=MAX_ARGUMENTS => arguments.clone(),
+            size => Raw::of(&format!("[{size} bytes]")),
+        });
     }
 
     /// Written by hand: this runs for every call, and most of the values are JSON already.
@@ -148,6 +165,9 @@ impl<'a> Record<'a> {
                     subject.text(),
                 ],
             );
+        }
+        if let Some(via) = &self.via {
+            push(line, &[r#","via":"#, via.text()]);
         }
         if let Some(arguments) = &self.arguments {
             push(line, &[r#","arguments":"#, arguments.text()]);

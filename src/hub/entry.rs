@@ -1,11 +1,14 @@
 //! One tool, prompt, resource or skill, as the hub offers it.
 
+use super::meta::mistake;
+use super::relay::Setback;
 use super::uris;
 use crate::config::{Permissions, Rule};
 use crate::supervisor::Kind;
 use crate::wire::era::Era;
 use crate::wire::mirror::Mirrors;
 use crate::wire::{Object, Raw};
+use khabot_kit::Validator;
 use std::sync::OnceLock;
 
 pub struct Entry {
@@ -19,7 +22,10 @@ pub struct Entry {
     pub definition: Object,
     pub rules: Permissions,
     pub standing: Standing,
+    pub is_always_listed: bool,
     mirrors: OnceLock<Mirrors>,
+    /// None for a schema that cannot be compiled, whose server is then the only judge.
+    validator: OnceLock<Option<Box<Validator>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,9 +38,12 @@ pub enum Standing {
 }
 
 impl Entry {
+    /// The `source` of a meta-tool.
+    pub const NO_SOURCE: usize = usize::MAX;
+
     pub fn new(source: usize, own_name: Raw, definition: Object) -> Option<Self> {
         let name = own_name.string()?.into_owned();
-        let (rules, mirrors) = Default::default();
+        let (rules, mirrors, validator) = Default::default();
         Some(Self {
             name,
             source,
@@ -43,6 +52,8 @@ impl Entry {
             rules,
             standing: Standing::Approved,
             mirrors,
+            validator,
+            is_always_listed: false,
         })
     }
 
@@ -66,6 +77,26 @@ impl Entry {
             .get("execution")
             .and_then(|how| how.member("taskSupport"))
             .is_some_and(|support| support.is_text("required"))
+    }
+
+    /// The error has the schema, which a model that came by search may not have at hand.
+    pub(super) fn check_arguments(&self, arguments: &Raw) -> Result<(), Setback> {
+        let schema = self.definition.get("inputSchema").cloned().unwrap_or(Raw::EMPTY);
+        let validator =
+            self.validator.get_or_init(|| Some(Validator::new(&schema.decode()?).ok()?.into()));
+        // Lone surrogates and endless numbers are JSON that only the server may be able to read.
+        let faults = validator
+            .as_ref()
+            .zip(arguments.decode())
+            .and_then(|(validator, value)| validator.faults(&value));
+        let wrong = |faults| {
+            format!(
+                "the arguments for `{}` are not valid:{faults}\nIts schema is: {}",
+                self.name,
+                schema.text()
+            )
+        };
+        faults.map_or(Ok(()), |faults| Err(mistake(wrong(faults))))
     }
 
     pub fn mirrors(&self) -> &Mirrors {

@@ -23,7 +23,8 @@ fn capabilities(era: Era) -> serde_json::Value {
     })
 }
 
-/// Instructions go into every prompt. Servers' own are quoted while they fit in this many bytes.
+/// Instructions go into every prompt. Servers' own are quoted while they fit in this many bytes,
+/// or in a sixth of that where their tools are not listed either.
 const INSTRUCTIONS_BUDGET: usize = 6000;
 
 impl Session {
@@ -81,9 +82,12 @@ impl Session {
         {
             text += "\nThis project has files in .khabot/ that are not in use. The user can review them with `khabot trust`.";
         }
+        let budget =
+            if reach.view.is_searched() { INSTRUCTIONS_BUDGET / 6 } else { INSTRUCTIONS_BUDGET };
         for (server, instructions) in reach.view.instructed() {
-            let body = match text.len() + instructions.len() <= INSTRUCTIONS_BUDGET {
+            let body = match text.len() + instructions.len() <= budget {
                 true => instructions.trim().into(),
+                false if text.len() > budget => break,
                 false => format!("See {}.", uris::instructions(server)),
             };
             _ = write!(text, "\n\n# {server}\n{body}");

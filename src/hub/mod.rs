@@ -4,8 +4,12 @@ mod audit;
 mod bridge;
 mod changes;
 mod entry;
+mod finder;
 mod greeting;
 mod inquiry;
+mod listing;
+mod lookups;
+mod meta;
 mod names;
 mod permission;
 mod policy;
@@ -14,22 +18,26 @@ mod relay;
 mod road;
 mod roots;
 mod routing;
+mod schema;
 mod session;
 mod uris;
 mod view;
 
+pub use entry::Entry;
 pub use inquiry::Consent;
+pub use meta::{Matches, ToolSummary};
 pub use relay::USED_NOTIFICATION;
 pub use road::Stop;
 pub use session::{Attachment, Session};
+pub use view::View;
 
 use crate::config::{Home, SettingsFile};
+use crate::search::Search;
 use crate::supervisor::Supervisor;
 use audit::Audit;
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
 use tokio::time::Instant;
-use view::View;
 
 pub struct Hub {
     pub home: Home,
@@ -39,6 +47,9 @@ pub struct Hub {
     tasks: bridge::Tasks,
     /// Sessions that see the same catalogs share one view.
     views: Mutex<Vec<Weak<View>>>,
+    /// Those that were last searched, so that each command does not index them again.
+    kept_views: Mutex<Vec<Arc<View>>>,
+    search: Search,
     activity: Mutex<Activity>,
 }
 
@@ -57,6 +68,8 @@ impl Hub {
             audit: Audit::start(home.audit_log()),
             tasks: bridge::Tasks::default(),
             views: Mutex::default(),
+            kept_views: Mutex::default(),
+            search: Search::default(),
             activity: Mutex::new(Activity {
                 sessions: 0,
                 calls: 0,
@@ -68,8 +81,13 @@ impl Hub {
         Arc::new(hub)
     }
 
-    /// Takes on the settings and scripts that have changed. Cheap if none has.
+    /// Takes on the settings, scripts and model that have changed. Cheap if none has.
     pub fn reload(&self) {
+        self.reload_files();
+        self.search.refresh(&self.home, &self.supervisor);
+    }
+
+    fn reload_files(&self) {
         self.supervisor.refresh_workspaces();
         let mut file = self.settings_file.lock();
         if !file.reload() {

@@ -7,6 +7,7 @@ use super::entry::{Entry, Standing};
 use super::inquiry::{Consent, Inquiry};
 use super::policy::covering;
 use super::relay::Setback;
+use super::road::Via;
 use crate::wire::{Object, Raw};
 use khabot_kit::{ASK_KEY, Ask};
 use serde_json::json;
@@ -15,16 +16,13 @@ use serde_json::json;
 const SHOWN: usize = 4000;
 
 impl Session {
+    /// Asks the user, if a rule says to.
     pub(super) async fn permit(
         &self,
         inquiry: &Inquiry,
         tool: &Entry,
         params: &Object,
     ) -> Result<(), Setback> {
-        if let Some(rule) = covering(&tool.rules.deny, params) {
-            return Err(tool.refusal(&format!("the user's rule `{}` denies it", rule.text)));
-        }
-        tool.check_pin()?;
         let Some(rule) = covering(&tool.rules.ask, params) else { return Ok(()) };
         let need = format!("the rule `{}` needs the user's approval", rule.text);
         Box::pin(self.confirm(inquiry, tool, &wording(tool, params), &need)).await
@@ -78,9 +76,23 @@ impl Session {
 }
 
 impl Entry {
-    pub(super) fn check_pin(&self) -> Result<(), Setback> {
-        let why = "its definition has changed, and its server is pinned\nhint: the user can run `khabot approve`";
-        if self.standing == Standing::Withheld { Err(self.refusal(why)) } else { Ok(()) }
+    pub(super) fn check_denial(&self, params: &Object, via: Via) -> Result<(), Setback> {
+        match covering(&self.rules.deny, params) {
+            Some(rule) => Err(self.refusal(&format!("the user's rule `{}` denies it", rule.text))),
+            None => self.check_standing(via),
+        }
+    }
+
+    pub(super) fn check_standing(&self, via: Via) -> Result<(), Setback> {
+        if self.standing == Standing::Withheld {
+            let hint = "hint: the user can run `khabot approve`";
+            Err(self
+                .refusal(&format!("its definition has changed, and its server is pinned\n{hint}")))
+        } else if via.must_be_read_only && !self.is_read_only() {
+            Err(self.refusal("it is not marked read-only, so use `tool_call`"))
+        } else {
+            Ok(())
+        }
     }
 
     fn refusal(&self, why: &str) -> Setback {

@@ -1,6 +1,6 @@
 //! What applies to one caller: its profile, and the rules of the home and of its workspace.
 
-use crate::config::{Permissions, Profile, Rule, ServerSettings, Settings};
+use crate::config::{Exposure, Permissions, Profile, Rule, ServerSettings, Settings};
 use crate::wire::{Object, Raw};
 use std::sync::Arc;
 
@@ -10,12 +10,14 @@ pub struct Policy {
     pub workspace: Option<Arc<Settings>>,
     /// None for the owner's own commands.
     pub profile: Option<Arc<Profile>>,
+    pub exposure: Exposure,
 }
 
 impl Policy {
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.home, &other.home)
             && self.profile == other.profile
+            && self.exposure == other.exposure
             && self.workspace.as_ref().map(|settings| &settings.permissions)
                 == other.workspace.as_ref().map(|settings| &settings.permissions)
     }

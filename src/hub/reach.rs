@@ -8,6 +8,8 @@ use crate::wire::RpcError;
 use futures_util::future::join_all;
 use std::sync::Arc;
 
+const KEPT_VIEWS: usize = 4;
+
 pub struct Reach {
     pub caller: Arc<Caller>,
     pub workspace: Option<Arc<Workspace>>,
@@ -67,7 +69,16 @@ impl Hub {
         self.settings_fault().map_or(Ok(()), Err)?;
         let home = self.supervisor.settings();
         let profile = caller.profile.as_ref().map(|name| home.profile(name)).transpose()?;
-        Ok(Policy { home, workspace: workspace.map(Workspace::settings).transpose()?, profile })
+        let exposure = caller
+            .exposure
+            .or(profile.as_ref().map(|profile| profile.exposure))
+            .unwrap_or_default();
+        Ok(Policy {
+            exposure,
+            home,
+            workspace: workspace.map(Workspace::settings).transpose()?,
+            profile,
+        })
     }
 
     /// A workspace's servers win by name.
@@ -82,10 +93,23 @@ impl Hub {
         servers.retain(|server| {
             let settings = server.settings();
             settings.enabled
+                && !settings.is_internal
                 && (has_built_ins || !settings.is_built_in())
                 && (wants_all || policy.may_name(&settings))
         });
         servers
+    }
+
+    pub(super) fn live_views(&self) -> Vec<Arc<View>> {
+        self.views.lock().iter().filter_map(|view| view.upgrade()).collect()
+    }
+
+    /// It takes the place of an older one for the same kind of caller.
+    pub(super) fn keep_view(&self, view: &Arc<View>) {
+        let mut kept = self.kept_views.lock();
+        kept.retain(|other| other.policy.profile != view.policy.profile);
+        kept.insert(0, view.clone());
+        kept.truncate(KEPT_VIEWS);
     }
 
     fn view_of(&self, policy: Policy, sources: Vec<Source>) -> Arc<View> {

@@ -3,6 +3,7 @@
 use super::audit::Verdict;
 use super::bridge::text_block;
 use super::inquiry::Inquiry;
+use super::road::Via;
 use super::session::{Attachment, Session, Use};
 use crate::config::Scope;
 use crate::supervisor::{Backend, Caller, Kind, Lease, Link, OfferedRoots, Slot};
@@ -27,8 +28,9 @@ pub struct Errand<'a> {
     pub needs_legacy_task: bool,
     /// The hub declares the tasks extension in the client's place.
     pub declares_tasks: bool,
-    /// The hub's name for the tool, if its server is pinned.
-    pub pinned_tool: Option<&'a str>,
+    pub via: Via,
+    /// The hub's name for the tool, if its definition must be the approved one when it runs.
+    pub checked_tool: Option<&'a str>,
     /// The user has agreed to what a built-in server asked.
     pub is_approved: bool,
 }
@@ -60,7 +62,8 @@ impl<'a> Errand<'a> {
             params,
             needs_legacy_task: false,
             declares_tasks: false,
-            pinned_tool: None,
+            via: Via::default(),
+            checked_tool: None,
             is_approved: false,
         }
     }
@@ -137,9 +140,10 @@ impl Session {
         loop {
             let lease = self.lease(inquiry, link).await?;
             // What was approved is the saved definition, and this process may offer another.
-            if let Some(name) = errand.pinned_tool {
+            if let Some(name) = errand.checked_tool {
                 Box::pin(link.settled()).await;
-                self.known(Kind::Tools, name).map_or(Ok(()), |found| found.entry().check_pin())?;
+                self.known(Kind::Tools, name)
+                    .map_or(Ok(()), |found| found.entry().check_standing(errand.via))?;
             }
             // A script restarts when it is saved, which is no news.
             let is_restarted = errand.method == "tools/call"
@@ -157,7 +161,8 @@ impl Session {
                     if may_go_on(&errand, &lease.backend, &outcome) {
                         outcome = Box::pin(self.conclude(&mut errand, &lease, outcome)).await?;
                     }
-                    return Ok(if is_restarted {
+                    // Code would take the note for part of the value.
+                    return Ok(if is_restarted && !errand.via.is_in_code {
                         outcome.map(|result| with_note(result, &link.server.name))
                     } else {
                         outcome
@@ -230,7 +235,10 @@ impl Session {
             match event {
                 Event::Progress(progress) => {
                     deadline = Instant::now() + limit;
-                    inquiry.report_progress(progress);
+                    // Calls that run side by side would make the count go back and forth.
+                    if !errand.via.is_in_code {
+                        inquiry.report_progress(progress);
+                    }
                 }
                 Event::Notice(message) => inquiry.log(message),
                 Event::Question(request, reply) => {

@@ -4,15 +4,32 @@ use super::audit::{Record, Verdict};
 use super::inquiry::Inquiry;
 use super::permission::ask_in;
 use super::relay::{Errand, Setback};
-use super::routing::{Found, Location};
-use super::{Session, bridge, uris};
+use super::routing::Found;
+use super::{Session, bridge};
 use crate::supervisor::{Caller, Kind, Slot};
 use crate::wire::{Object, Outcome, Raw, RpcError};
+use futures_util::future::BoxFuture;
 use serde_json::json;
 
 /// The methods that a backend answers.
 pub const RELAYED: [&str; 5] =
     ["tools/call", "resources/read", "prompts/get", "completion/complete", "skills/get"];
+
+/// How a tool call came to be made.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Via {
+    /// Through `tool_call` or `tool_call_readonly`.
+    pub is_wrapped: bool,
+    pub must_be_read_only: bool,
+    /// By code, which can take nothing but a last answer.
+    pub is_in_code: bool,
+}
+
+impl Via {
+    pub fn is_direct(self) -> bool {
+        self == Self::default()
+    }
+}
 
 pub enum Stop {
     /// The request itself is wrong.
@@ -39,11 +56,36 @@ impl Session {
         method: &'static str,
         params: Object,
     ) -> Outcome {
+        bridge::adapt(inquiry, method, self.travel(inquiry, method, params, Via::default()).await)
+    }
+
+    /// Boxed, as the road leads here again.
+    pub(super) fn travel_from_code<'a>(
+        &'a self,
+        inquiry: &'a Inquiry,
+        params: Object,
+    ) -> BoxFuture<'a, Outcome> {
+        Box::pin(self.travel(
+            inquiry,
+            "tools/call",
+            params,
+            Via { is_in_code: true, ..Via::default() },
+        ))
+    }
+
+    async fn travel(
+        &self,
+        inquiry: &Inquiry,
+        method: &'static str,
+        params: Object,
+        via: Via,
+    ) -> Outcome {
         let mut record = Record::begin(self, &inquiry.client, method, &params);
-        let travelled = match admit(&record.caller) {
+        record.via = via.is_in_code.then_some(Raw::literal(r#""run_code""#));
+        let travelled = match admit(&record.caller, via) {
             Err(setback) => Err(setback.into()),
             Ok(_slot) if method == "tools/call" => {
-                self.call_tool(inquiry, params, &mut record).await
+                self.call_tool(inquiry, params, via, &mut record).await
             }
             Ok(_slot) => Box::pin(self.forward_other(inquiry, method, params, &mut record)).await,
         };
@@ -60,22 +102,48 @@ impl Session {
                 (verdict, Err(RpcError::internal(text)))
             }
         };
-        bridge::adapt(inquiry, method, outcome)
+        outcome
+    }
+
+    /// The same, for the call that `tool_call` wraps.
+    pub(super) fn call_wrapped<'a>(
+        &'a self,
+        inquiry: &'a Inquiry,
+        params: Object,
+        via: Via,
+        record: &'a mut Record<'_>,
+    ) -> BoxFuture<'a, Result<Outcome, Stop>> {
+        Box::pin(self.call_tool(inquiry, params, via, record))
     }
 
     async fn call_tool(
         &self,
         inquiry: &Inquiry,
         params: Object,
+        via: Via,
         record: &mut Record<'_>,
     ) -> Result<Outcome, Stop> {
-        let found = self.tool_called(&required(&params, "name")?).await?;
+        let name = required(&params, "name")?;
+        let found = match self.tool_called(&name).await {
+            Err(Stop::Invalid(_)) if !via.is_direct() => {
+                return Err(Box::pin(self.nearest_tools(&name)).await);
+            }
+            found => found?,
+        };
+        if let Some(meta) = found.meta() {
+            return Box::pin(self.call_meta(inquiry, (meta, &found), params, via, record)).await;
+        }
         let (tool, link) = (found.entry(), found.link());
         record.server = Some(link.server.clone());
+        tool.check_denial(&params, via)?;
+        if !via.is_direct() {
+            tool.check_arguments(params.get("arguments").unwrap_or(&Raw::EMPTY))?;
+        }
         self.permit(inquiry, tool, &params).await?;
         let errand = |is_approved| Errand {
             needs_legacy_task: tool.needs_legacy_task(),
-            pinned_tool: found.settings().pin.then_some(&tool.name),
+            checked_tool: (found.settings().pin || via.must_be_read_only).then_some(&tool.name),
+            via,
             is_approved,
             ..Errand::new(
                 inquiry,
@@ -102,126 +170,15 @@ impl Session {
         match &found.reach.workspace {
             // A script is read when it is called, so it must be the trusted one now.
             Some(workspace)
-                if found.link().server.is_of_workspace && found.settings().script().is_some() =>
+                if found.meta().is_none()
+                    && found.link().server.is_of_workspace
+                    && found.settings().script().is_some() =>
             {
                 workspace.refresh();
                 self.find(Kind::Tools, name).await
             }
             _ => Ok(found),
         }
-    }
-
-    async fn forward_other(
-        &self,
-        inquiry: &Inquiry,
-        method: &'static str,
-        params: Object,
-        record: &mut Record<'_>,
-    ) -> Result<Outcome, Stop> {
-        match method {
-            "prompts/get" => self.get_prompt(inquiry, params, record).await,
-            "completion/complete" => self.complete(inquiry, params, record).await,
-            _ => self.read(inquiry, method, params, record).await,
-        }
-    }
-
-    async fn get_prompt(
-        &self,
-        inquiry: &Inquiry,
-        params: Object,
-        record: &mut Record<'_>,
-    ) -> Result<Outcome, Stop> {
-        let name = required(&params, "name")?;
-        let found = self.find(Kind::Prompts, &name).await?;
-        let (prompt, link) = (found.entry(), found.link());
-        record.server = Some(link.server.clone());
-        if !prompt.is_listed() {
-            return Err(Setback::new(
-                Verdict::Denied,
-                format!("a rule of the user's denies `{name}`"),
-            )
-            .into());
-        }
-        Ok(self
-            .relay(Errand::new(
-                inquiry,
-                link,
-                "prompts/get",
-                params.with("name", prompt.own_name.clone()),
-            ))
-            .await?)
-    }
-
-    /// `resources/read` and `skills/get`.
-    async fn read(
-        &self,
-        inquiry: &Inquiry,
-        method: &'static str,
-        params: Object,
-        record: &mut Record<'_>,
-    ) -> Result<Outcome, Stop> {
-        let uri = required(&params, "uri")?.into_owned();
-        let (link, own_uri) = match self.locate(&uri).await? {
-            (reach, Location::Backend { source, own_uri }) => {
-                (reach.links[source].clone(), own_uri)
-            }
-            (_, Location::Instructions(text)) => {
-                let contents = json!([{"uri": uri, "mimeType": "text/markdown", "text": text}]);
-                return Ok(Ok(json!({"contents": contents}).into()));
-            }
-        };
-        record.server = Some(link.server.clone());
-        let outcome = self
-            .relay(Errand::new(inquiry, &link, method, params.with("uri", Raw::of(&own_uri))))
-            .await?;
-        if own_uri == uri {
-            return Ok(outcome);
-        }
-        // What was asked for by a qualified URI comes back under qualified URIs.
-        let relabel =
-            |item: Raw| item.changing("uri", |uri| uris::qualify_json(&link.server.name, uri));
-        let relabel_skill =
-            |skill| relabel(skill).changing("resources", |files| files.each(relabel));
-        Ok(outcome.map(|result| {
-            result
-                .changing("contents", |contents| contents.each(relabel))
-                .changing("skill", relabel_skill)
-        }))
-    }
-
-    async fn complete(
-        &self,
-        inquiry: &Inquiry,
-        params: Object,
-        record: &mut Record<'_>,
-    ) -> Result<Outcome, Stop> {
-        let nothing = || Ok(Ok(Raw::literal(r#"{"completion":{"values":[]}}"#)));
-        let reference = params.object("ref").filter(|reference| reference.repeated_key().is_none());
-        let reference =
-            reference.ok_or_else(|| RpcError::invalid_params("`ref` must be an object"))?;
-        let (link, reference) = if reference.string("type").as_deref() == Some("ref/prompt") {
-            let found = self.find(Kind::Prompts, &required(&reference, "name")?).await?;
-            (found.link().clone(), reference.with("name", found.entry().own_name.clone()))
-        } else {
-            match self.locate(&required(&reference, "uri")?).await? {
-                (reach, Location::Backend { source, own_uri }) => {
-                    (reach.links[source].clone(), reference.with("uri", Raw::of(&own_uri)))
-                }
-                (_, Location::Instructions(_)) => return nothing(),
-            }
-        };
-        record.server = Some(link.server.clone());
-        if !link.catalog().is_some_and(|catalog| catalog.declares("completions")) {
-            return nothing();
-        }
-        Ok(self
-            .relay(Errand::new(
-                inquiry,
-                &link,
-                "completion/complete",
-                params.with("ref", reference),
-            ))
-            .await?)
     }
 }
 
@@ -230,9 +187,11 @@ pub fn required<'a>(params: &'a Object, key: &str) -> Result<std::borrow::Cow<'a
 }
 
 /// A token's calls past its limits are refused, so that one holder cannot queue up work for all.
-fn admit(caller: &Caller) -> Result<Slot, Setback> {
+/// Code finds the slots for its own calls.
+fn admit(caller: &Caller, via: Via) -> Result<Slot, Setback> {
     let Some(limiter) = &caller.limiter else { return Ok(None) };
-    let slot = limiter.try_slot().and_then(|slot| limiter.check_rate().map(|()| slot));
+    let slot = if via.is_in_code { Ok(None) } else { limiter.try_slot() };
+    let slot = slot.and_then(|slot| limiter.check_rate().map(|()| slot));
     slot.map_err(|why| {
         Setback::new(Verdict::Limited, format!("the token `{}` is {why}", caller.principal))
     })

@@ -2,6 +2,7 @@
 
 use super::audit::Verdict;
 use super::entry::Entry;
+use super::meta::MetaTool;
 use super::reach::Reach;
 use super::relay::Setback;
 use super::road::Stop;
@@ -25,11 +26,21 @@ pub struct Found {
     pub(super) reach: Arc<Reach>,
     kind: Kind,
     index: usize,
+    /// If so, `index` is among the meta-tools, and there is no server.
+    is_meta: bool,
 }
 
 impl Found {
     pub fn entry(&self) -> &Entry {
-        self.reach.view.at(self.kind, self.index)
+        if self.is_meta {
+            &self.reach.view.meta[self.index].1
+        } else {
+            self.reach.view.at(self.kind, self.index)
+        }
+    }
+
+    pub(super) fn meta(&self) -> Option<MetaTool> {
+        self.is_meta.then(|| self.reach.view.meta[self.index].0)
     }
 
     pub(super) fn link(&self) -> &Arc<Link> {
@@ -44,7 +55,11 @@ impl Found {
 impl Session {
     pub(super) fn known(&self, kind: Kind, name: &str) -> Option<Found> {
         let reach = self.reach();
-        Some(Found { index: reach.view.position(kind, name)?, reach, kind })
+        let own = reach.view.position(kind, name);
+        let meta = || {
+            reach.view.meta.iter().position(|(_, entry)| kind == Kind::Tools && entry.name == name)
+        };
+        Some(Found { index: own.or_else(meta)?, is_meta: own.is_none(), reach, kind })
     }
 
     /// If it is not known, only the servers that could have it are woken.

@@ -196,7 +196,12 @@ impl Session {
             return Err(RpcError::invalid_params("invalid cursor: every list is one page"));
         }
         self.state.lock().has_listed = true;
-        let listing = self.survey().await.map(|reach| reach.view.listing(kind, inquiry.era));
+        let listing = self.survey().await.map(|reach| {
+            if kind == Kind::Tools && reach.view.is_searched() {
+                self.hub.prepare_search(&reach.view);
+            }
+            reach.view.listing(kind, inquiry.era, &inquiry.client.name)
+        });
         self.watch_lists(inquiry.era);
         listing
     }

@@ -1,18 +1,19 @@
-//! The catalogs of all servers merged into routing tables and ready-made listings.
+//! The catalogs of all servers merged into routing tables.
 //!
 //! What lies outside the caller's profile is not in the view at all, so no path can lead to it.
 
 use super::entry::{Entry, Standing};
+use super::finder::Searched;
+use super::meta::MetaTool;
 use super::names::{self, Claim};
 use super::policy::Policy;
 use super::uris;
 use crate::config::ServerSettings;
 use crate::supervisor::{Approved, Catalog, Kind};
-use crate::wire::era::Era;
 use crate::wire::{Object, Raw};
 use foldhash::{HashMap, HashSet};
-use serde_json::json;
 use std::sync::{Arc, OnceLock};
+use tokio::sync::OnceCell;
 
 pub struct Source {
     pub server: Arc<ServerSettings>,
@@ -24,6 +25,10 @@ pub struct Source {
 pub struct View {
     pub policy: Policy,
     pub sources: Vec<Source>,
+    pub(super) meta: Vec<(MetaTool, Entry)>,
+    /// The whole result of each listing: by kind, by era, and with schemas repaired or not.
+    pub(super) listings: [[[OnceLock<Raw>; 2]; 2]; 5],
+    pub(super) searched: OnceCell<Arc<Searched>>,
     tables: [Table; 5],
 }
 
@@ -31,13 +36,11 @@ pub struct View {
 struct Table {
     entries: Vec<Entry>,
     by_name: HashMap<String, usize>,
-    /// The whole result of a listing, for each era.
-    listings: [OnceLock<Raw>; 2],
 }
 
 impl View {
     pub fn new(policy: Policy, sources: Vec<Source>) -> Self {
-        let mut view = Self { policy, sources, tables: Default::default() };
+        let mut view = Self { policy, sources, ..Self::default() };
         let [mut tools, mut prompts, mut resources, mut templates, mut skills] =
             Kind::ALL.map(|kind| view.entries(kind));
         view.name(&mut tools);
@@ -72,8 +75,14 @@ impl View {
         view.tables = [tools, prompts, resources, templates, skills].map(|entries| {
             let by_name =
                 entries.iter().enumerate().map(|(index, entry)| (entry.name.clone(), index));
-            Table { by_name: by_name.collect(), entries, listings: Default::default() }
+            Table { by_name: by_name.collect(), entries }
         });
+        // A script's one tool has its name, even before it is discovered.
+        let is_taken = |name: &str| {
+            view.find(Kind::Tools, name).is_some()
+                || view.sources.iter().any(|source| source.server.prefix == name)
+        };
+        view.meta = MetaTool::entries(&view.policy, is_taken);
         view
     }
 
@@ -127,6 +136,11 @@ impl View {
             entry.rules = self.policy.rules_for(&spellings);
             let is_allowed =
                 self.policy.profile.as_ref().is_none_or(|profile| profile.allows(&spellings));
+            entry.is_always_listed = self
+                .policy
+                .profile
+                .as_ref()
+                .is_some_and(|profile| profile.always_lists(&spellings));
             entry.name = name;
             is_allowed
         });
@@ -188,29 +202,6 @@ impl View {
         self.all(kind).filter(|entry| entry.is_listed())
     }
 
-    /// Everything on one page, as some clients never ask for a second.
-    pub fn listing(&self, kind: Kind, era: Era) -> Raw {
-        let build = || {
-            let mut items: Vec<_> =
-                self.listed(kind).map(|entry| entry.offered(kind, era)).collect();
-            if kind == Kind::Resources {
-                items.extend(self.instructed().map(|(server, _)| instructions_resource(server)));
-            }
-            let list = Raw::array(&items);
-            drop(items);
-            era.authored(kind.method(), Object::default().with(kind.field(), list))
-        };
-        self.tables[kind as usize].listings[era as usize].get_or_init(build).clone()
-    }
-
-    pub fn lists_alike(&self, other: &Self, kind: Kind) -> bool {
-        let items = |view| {
-            Self::listed(view, kind).map(|entry| (&entry.name, &entry.definition, entry.standing))
-        };
-        items(self).eq(items(other))
-            && (kind != Kind::Resources || self.instructed().eq(other.instructed()))
-    }
-
     /// Each server that has instructions and something to offer the caller, with them.
     pub fn instructed(&self) -> impl Iterator<Item = (&str, &str)> {
         let offering: HashSet<_> = Kind::ALL
@@ -225,13 +216,4 @@ impl View {
             },
         )
     }
-}
-
-fn instructions_resource(server: &str) -> Raw {
-    Raw::from(json!({
-        "uri": uris::instructions(server),
-        "name": format!("{server} instructions"),
-        "description": format!("What the {server} server says about how to use it."),
-        "mimeType": "text/markdown",
-    }))
 }

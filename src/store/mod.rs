@@ -2,6 +2,7 @@
 
 pub mod document;
 mod log_file;
+pub mod results;
 mod tokens;
 mod trust;
 mod vault;

@@ -1,6 +1,6 @@
 //! Who is calling, and from where. Every call carries this.
 
-use crate::config::{Environment, Home};
+use crate::config::{Environment, Exposure, Home};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,6 +26,8 @@ pub struct Caller {
     pub origin: Origin,
     /// None for the owner's own commands, which see everything.
     pub profile: Option<String>,
+    /// Chosen by the client, over its profile's.
+    pub exposure: Option<Exposure>,
     /// The limits of the token that the call came with.
     pub limiter: Option<Arc<super::Limiter>>,
     /// None if the caller is in no project, and gets the scratch folder.
@@ -54,6 +56,7 @@ impl Caller {
             workspace: workspace(&origin, None),
             origin,
             profile: None,
+            exposure: None,
             limiter: None,
             roots: Vec::new(),
         }

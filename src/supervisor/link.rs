@@ -98,6 +98,10 @@ impl Link {
         self.discovery(|discovery| discovery.attempt.clone())
     }
 
+    pub fn is_being_discovered(&self) -> bool {
+        self.catalog().is_none() && self.attempt().is_some()
+    }
+
     /// Starts finding out what the server offers, if that is not known or has gone stale.
     pub fn discover(&self) {
         if let Some(backend) = self.instance().and_then(|instance| instance.backend()) {

@@ -162,7 +162,7 @@ impl Server {
     }
 
     /// Stops every instance now. The next calls start afresh, with no backoff.
-    pub(super) fn reset(&self) {
+    pub fn reset(&self) {
         self.instances().iter().for_each(|instance| instance.stop("was restarted"));
         self.supersede_instances();
         self.trouble.lock().take();

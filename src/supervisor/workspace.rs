@@ -96,9 +96,9 @@ impl Workspace {
                 home.own.foreign_script(entry)
             }
         });
-        for displaced in
-            Vec::from_iter(home.own.built_ins().filter(|server| wanted.has(&server.name)))
-        {
+        for displaced in Vec::from_iter(
+            home.own.built_ins().filter(|server| wanted.has(&server.name) && !server.is_internal),
+        ) {
             wanted.add_built_in(displaced);
         }
         state.roster.reconcile(wanted, &self.common, Some(&self.path));

@@ -55,7 +55,8 @@ class Hub(ExitStack):
         self.callback(self.run, "stop")
 
     def configure(self, servers: Json, **more: object) -> None:
-        (self.home / "settings.json").write_text(json.dumps({"mcpServers": servers, **more}))
+        settings = {"mcpServers": servers, "profiles": {"default": {"exposure": "direct"}}, **more}
+        (self.home / "settings.json").write_text(json.dumps(settings))
 
     def run(self, *args: str) -> str:
         command = [KHABOT, *args]

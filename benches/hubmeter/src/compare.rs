@@ -148,7 +148,8 @@ impl<'a> Bench<'a> {
         let servers: Value = self.backends().map(|name| (name, backend.clone())).collect();
         fs::write(
             self.home.path().join("settings.json"),
-            json!({"mcpServers": servers}).to_string(),
+            json!({"mcpServers": servers, "profiles": {"default": {"exposure": "direct"}}})
+                .to_string(),
         )?;
         fs::write(self.home.path().join("token"), TOKEN)?;
         // Saves the catalog, and leaves no daemon.

@@ -10,6 +10,7 @@ mod group;
 mod place;
 mod toolbox;
 mod transport;
+mod validator;
 
 pub use call::{APPROVED_KEY, ASK_KEY, Ask, Call};
 pub use clip::Clip;
@@ -19,6 +20,7 @@ pub use place::Place;
 pub use rmcp::model::{CallToolResult, ContentBlock};
 pub use toolbox::{Effect, FIXED_LIST_TTL, Toolbox, server_info, unknown_tool};
 pub use transport::{serve, serve_stdio};
+pub use validator::Validator;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

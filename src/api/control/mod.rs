@@ -2,10 +2,14 @@
 
 mod access;
 mod arguments;
+mod catalog;
 mod service;
 
 pub use service::Control;
 
+use crate::config::Exposure;
+use crate::hub::{Matches, ToolSummary};
+use crate::search::SearchStatus;
 use crate::store::{Files, Token};
 use crate::supervisor::{Change, Failure, Origin, Review, ServerStatus};
 use crate::wire::Raw;
@@ -45,6 +49,9 @@ pub trait ControlApi {
         server: Option<String>,
         profile: Option<String>,
     ) -> RpcResult<Tools>;
+
+    #[method(name = "search", param_kind = map)]
+    async fn search(&self, origin: Origin, request: SearchRequest) -> RpcResult<Matches>;
 
     /// Calls a tool. Each of `pairs` is one more argument, typed by the tool's schema.
     #[method(name = "call", param_kind = map)]
@@ -142,6 +149,7 @@ pub struct Status {
     pub uptime_seconds: u64,
     pub clients: usize,
     pub servers: Vec<ServerStatus>,
+    pub search: SearchStatus,
     /// Faults in the settings file.
     pub problems: Vec<String>,
 }
@@ -155,19 +163,37 @@ pub struct Started {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Tools {
-    pub tools: Vec<Tool>,
+    pub tools: Vec<ToolSummary>,
+    pub servers: Vec<Cost>,
+    pub exposure: ExposureCost,
     /// Faults in the settings, and why servers are missing from the list.
     pub problems: Vec<String>,
 }
 
+/// What a server's definitions take of a model's context.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Cost {
+    pub name: String,
+    pub tools: usize,
+    pub tokens: usize,
+}
+
+/// The same for what an editor is listed.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Tool {
-    pub name: String,
-    pub server: String,
-    /// The backend's own name for it.
-    pub tool: Raw,
-    pub description: String,
-    pub input_schema: Option<Raw>,
-    pub read_only: bool,
+pub struct ExposureCost {
+    pub profile: String,
+    pub exposure: Exposure,
+    pub tools: usize,
+    pub tokens: usize,
+    /// Against listing every tool. The meta-tools make it negative while all are listed.
+    pub saved_tokens: i64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SearchRequest {
+    pub query: String,
+    pub server: Option<String>,
+    pub limit: Option<usize>,
+    pub profile: Option<String>,
 }

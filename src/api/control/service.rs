@@ -1,11 +1,12 @@
 //! What the control API does.
 
 use super::{
-    AccessApiServer, ControlApiServer, NEEDS_CONFIRMATION, Started, Status, Tool, Tools, arguments,
+    AccessApiServer, ControlApiServer, NEEDS_CONFIRMATION, SearchRequest, Started, Status, Tools,
+    arguments, catalog,
 };
 use crate::api::keys::Keys;
-use crate::config::{Environment, did_you_mean, edit};
-use crate::hub::{Attachment, Consent, Hub, Session, Stop};
+use crate::config::{Environment, Profile, did_you_mean, edit};
+use crate::hub::{Attachment, Consent, Hub, Matches, Session, Stop};
 use crate::supervisor::{Caller, Failure, Kind, Link, Origin, PendingLogin, Server};
 use crate::wire::{Handler, Message, Outbox, Outcome, Raw, Request, RpcError};
 use futures_util::future::join_all;
@@ -78,6 +79,13 @@ pub(super) fn refusal(error: impl std::fmt::Display) -> ErrorObjectOwned {
     ErrorObjectOwned::owned(1, format!("{error:#}"), None::<()>)
 }
 
+fn stopped(stop: Stop) -> ErrorObjectOwned {
+    match stop {
+        Stop::Invalid(error) => refusal(error),
+        Stop::Setback(setback) => refusal(setback.text),
+    }
+}
+
 impl Service {
     /// The settings have changed by now, so a failure here must not read as if they had not.
     fn note_trust(&self, change: impl FnOnce(&mut crate::store::Trust)) {
@@ -90,7 +98,15 @@ impl Service {
     }
 
     pub fn session(&self, origin: Origin) -> Arc<Session> {
-        Session::new(self.0.hub.clone(), Caller::owner(origin), Attachment::None)
+        self.session_as(origin, None)
+    }
+
+    fn session_as(&self, origin: Origin, profile: Option<String>) -> Arc<Session> {
+        Session::new(
+            self.0.hub.clone(),
+            Caller { profile, ..Caller::owner(origin) },
+            Attachment::None,
+        )
     }
 
     pub fn link(&self, session: &Session, name: &str) -> RpcResult<Arc<Link>> {
@@ -136,6 +152,10 @@ impl ControlApiServer for Service {
             version: crate::VERSION.into(),
             home: hub.home.path().to_string_lossy().as_ref().into(),
             uptime_seconds: started.elapsed().as_secs(),
+            search: hub.search_status(Caller::owner(Origin {
+                environment: self.0.environment.clone(),
+                ..Origin::default()
+            })),
             clients: hub.activity().sessions,
             servers: hub.supervisor.all_servers().iter().filter_map(shown).collect(),
             problems: hub
@@ -209,21 +229,9 @@ impl ControlApiServer for Service {
         server: Option<String>,
         profile: Option<String>,
     ) -> RpcResult<Tools> {
-        let caller = Caller { profile, ..Caller::owner(origin) };
-        let session = Session::new(self.0.hub.clone(), caller, Attachment::None);
+        let session = self.session_as(origin.clone(), profile.clone());
         let links = self.links(&session, server.as_deref())?;
         let reach = session.survey().await.map_err(refusal)?;
-        let tools = reach.view.listed(Kind::Tools).map(|entry| Tool {
-            name: entry.name.clone(),
-            server: reach.view.sources[entry.source].server.name.clone(),
-            tool: entry.own_name.clone(),
-            description: entry.definition.string("description").unwrap_or_default().into(),
-            input_schema: entry.definition.get("inputSchema").cloned(),
-            read_only: entry.is_read_only(),
-        });
-        let tools = tools
-            .filter(|tool| server.as_ref().is_none_or(|server| *server == tool.server))
-            .collect();
         let mut problems = self.0.hub.settings_problems();
         problems.extend(reach.workspace.iter().flat_map(|workspace| workspace.problems()));
         for link in links {
@@ -232,7 +240,16 @@ impl ControlApiServer for Service {
             let name = &link.server.name;
             problems.extend((changed > 0).then(|| format!("server `{name}` has changed {changed} of its tools\nhint: run `khabot approve {name}`")));
         }
-        Ok(Tools { tools, problems })
+        let editor = self.session_as(origin, profile.or(Some(Profile::DEFAULT.into())));
+        Ok(catalog::report(&reach.view, server.as_deref(), &editor, problems))
+    }
+
+    async fn search(&self, origin: Origin, request: SearchRequest) -> RpcResult<Matches> {
+        let SearchRequest { query, server, limit, profile } = request;
+        self.session_as(origin, profile)
+            .find_tools(&query, server.as_deref(), limit)
+            .await
+            .map_err(stopped)
     }
 
     async fn call(
@@ -245,10 +262,7 @@ impl ControlApiServer for Service {
     ) -> RpcResult<Raw> {
         let session = self.session(origin);
         let mut arguments = arguments.unwrap_or(Raw::EMPTY);
-        let found = session.find(Kind::Tools, &tool).await.map_err(|stop| match stop {
-            Stop::Invalid(error) => refusal(error),
-            Stop::Setback(setback) => refusal(setback.text),
-        })?;
+        let found = session.find(Kind::Tools, &tool).await.map_err(stopped)?;
         let entry = found.entry();
         if let Some(pairs) = pairs.filter(|pairs| !pairs.is_empty()) {
             let schema =

@@ -3,7 +3,7 @@
 use super::response::Refusal;
 use crate::api::control::Control;
 use crate::api::keys::Grant;
-use crate::config::{Profile, random_id};
+use crate::config::{Exposure, Profile, random_id};
 use crate::hub::{Attachment, Session};
 use crate::supervisor::{Caller, Origin};
 use foldhash::HashMap;
@@ -139,6 +139,10 @@ impl Sessions {
             folder: None,
             environment: self.control.environment.clone(),
         };
+        let parameter = |name: &str| {
+            let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+            pairs.find(|(key, _)| key == name).map(|(_, value)| value)
+        };
         if let Some(Grant { token, limiter, .. }) = grant.map(|grant| &**grant) {
             if named.is_some_and(|name| name != token.profile) {
                 return Err(Refusal::new(
@@ -160,16 +164,20 @@ impl Sessions {
             .settings()
             .profile(profile)
             .map_err(|reason| Refusal::new(StatusCode::NOT_FOUND, reason))?;
-        let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-        let workspace =
-            pairs.find(|(key, _)| key == "workspace").map(|(_, path)| PathBuf::from(&*path));
+        let workspace = parameter("workspace").map(|path| PathBuf::from(&*path));
+        let exposure = parameter("exposure")
+            .map(|name| <Exposure as clap::ValueEnum>::from_str(&name, true))
+            .transpose();
+        let exposure = exposure.map_err(|_| {
+            Refusal::new(StatusCode::BAD_REQUEST, "`exposure` must be direct, search or auto")
+        })?;
         if workspace.as_ref().is_some_and(|path| !path.is_absolute() || !path.is_dir()) {
             return Err(Refusal::new(
                 StatusCode::BAD_REQUEST,
                 "`workspace` must be the full path of a folder",
             ));
         }
-        Ok(Caller { profile: Some(profile.into()), ..Caller::owner(origin(workspace)) })
+        Ok(Caller { profile: Some(profile.into()), exposure, ..Caller::owner(origin(workspace)) })
     }
 
     /// At the limit, the token with the most sessions loses the one that has been idle longest.

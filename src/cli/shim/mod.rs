@@ -6,7 +6,7 @@ mod ledger;
 
 use super::{Place, connect, output};
 use crate::api::socket::Attach;
-use crate::config::{Home, Profile};
+use crate::config::{Exposure, Home, Profile};
 use crate::supervisor::{Origin, PARENT_VARIABLE};
 use crate::wire::lines::{Line, LineCodec};
 use crate::wire::{MAX_FRAME, Malformed, Message, RpcError};
@@ -36,9 +36,9 @@ pub struct Args {
     /// The profile that bounds what the editor can reach.
     #[arg(long, default_value = Profile::DEFAULT)]
     profile: String,
-    /// Which tools are listed. `direct` lists them all.
-    #[arg(long, value_parser = ["direct"], default_value = "direct")]
-    exposure: String,
+    /// Which tools are listed [default: the profile's]
+    #[arg(long)]
+    exposure: Option<Exposure>,
     #[command(flatten)]
     place: Place,
 }
@@ -53,6 +53,7 @@ struct Shim {
     home: Home,
     origin: Origin,
     profile: String,
+    exposure: Option<Exposure>,
     editor: Arc<Editor>,
     is_first_attachment: bool,
     daemon: Option<(UnixStream, JoinHandle<()>)>,
@@ -75,6 +76,7 @@ pub fn run(home: Home, args: &Args) -> Result<ExitCode> {
         home,
         origin: args.place.origin()?,
         profile: args.profile.clone(),
+        exposure: args.exposure,
         editor,
         is_first_attachment: true,
         daemon: None,
@@ -119,7 +121,12 @@ impl Shim {
         let used = (!std::mem::take(&mut self.is_first_attachment)).then_some(used);
         let mut socket = connect::or_start(
             &self.home,
-            Some(Attach { origin: self.origin.clone(), profile: self.profile.clone(), used }),
+            Some(Attach {
+                origin: self.origin.clone(),
+                profile: self.profile.clone(),
+                exposure: self.exposure,
+                used,
+            }),
         )?;
         self.editor.ledger.lock().is_attached = true;
         let (editor, input) = (self.editor.clone(), socket.try_clone()?);

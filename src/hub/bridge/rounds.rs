@@ -36,7 +36,9 @@ impl Session {
                     return self.await_task(errand, lease, task).await;
                 }
                 Ok(result)
-                    if is("input_required") && !can_pass_through(inquiry, backend, &result) =>
+                    if is("input_required")
+                        && (errand.via.is_in_code
+                            || !can_pass_through(inquiry, backend, &result)) =>
                 {
                     errand
                         .params
@@ -81,7 +83,7 @@ impl Session {
                 }
                 // A legacy client cannot declare tasks, so the hub does, and waits in its place.
                 Err(error)
-                    if inquiry.era == Era::Legacy
+                    if (inquiry.era == Era::Legacy || errand.via.is_in_code)
                         && wants_tasks(&error)
                         && !errand.declares_tasks =>
                 {

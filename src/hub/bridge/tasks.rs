@@ -50,8 +50,9 @@ impl Session {
         task: Raw,
     ) -> Result<Outcome, Setback> {
         let (inquiry, tasks) = (errand.inquiry, self.hub.tasks.clone());
-        let takes_handles =
-            inquiry.era == Era::Modern && inquiry.client.declares(&["extensions", era::TASKS]);
+        let takes_handles = inquiry.era == Era::Modern
+            && inquiry.client.declares(&["extensions", era::TASKS])
+            && !errand.via.is_in_code;
         let Some(own_id) =
             task.member("taskId").filter(|_| takes_handles && tasks.0.lock().len() < MAX_TASKS)
         else {

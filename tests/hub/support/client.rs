@@ -310,9 +310,11 @@ impl Client {
             .collect()
     }
 
+    /// Less the meta-tools, which come last.
     #[track_caller]
     pub fn tools(&mut self) -> Vec<String> {
-        self.list("tools/list", "tools", "name")
+        let names = self.list("tools/list", "tools", "name");
+        names.into_iter().take_while(|name| name != "tool_search").collect()
     }
 
     #[track_caller]

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub const KHABOT: &str = env!("CARGO_BIN_EXE_khabot");
+const DIRECT: [&str; 3] = ["mcp", "--exposure", "direct"];
 /// Only a test that is about to fail waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(40);
 
@@ -93,6 +94,12 @@ impl Hub {
 
     pub fn mock(&self, name: &str, args: &str) -> Value {
         json!({"command": mock_path(), "args": self.mock_args(name, args)})
+    }
+
+    /// A mock that lists these tools.
+    pub fn serving(&self, name: &str, tools: Vec<Value>) -> Value {
+        let file = self.write(format!("{name}.json"), json!(tools).to_string());
+        self.mock(name, &format!("good --tools {file}"))
     }
 
     fn mock_args(&self, name: &str, args: &str) -> Vec<String> {
@@ -260,7 +267,12 @@ impl Hub {
     }
 
     pub fn editor_in(&self, folder: &str) -> Client {
-        Client::stdio(self.command(&["mcp"]).current_dir(folder), Era::Legacy).greeted(json!({}))
+        Client::stdio(self.command(&DIRECT).current_dir(folder), Era::Legacy).greeted(json!({}))
+    }
+
+    /// Unlike the others, it has its profile's exposure unless `args` name one.
+    pub fn editor_with(&self, args: &[&str]) -> Client {
+        Client::stdio(&mut self.command(&[&["mcp"], args].concat()), Era::Legacy).greeted(json!({}))
     }
 
     pub fn client(&self, transport: Transport, era: Era) -> Client {
@@ -269,7 +281,7 @@ impl Hub {
 
     pub fn ungreeted(&self, transport: Transport, era: Era) -> Client {
         match transport {
-            Transport::Stdio => Client::stdio(&mut self.command(&["mcp"]), era),
+            Transport::Stdio => Client::stdio(&mut self.command(&DIRECT), era),
             Transport::Http => Client::http(self.http(), era),
         }
     }

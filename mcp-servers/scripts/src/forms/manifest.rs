@@ -242,8 +242,7 @@ impl<'a> Object<'a> {
         if schema.entry("type").or_insert("object".into()) != "object" {
             return Err(invalid("its `type` is not \"object\"".into()));
         }
-        let checked = jsonschema::validator_for(&schema.clone().into());
-        checked.map_err(|error| invalid(format!("{error}, at `{}`", error.instance_path())))?;
+        khabot_kit::Validator::new(&schema.clone().into()).map_err(invalid)?;
         Ok(schema)
     }
 

@@ -5,11 +5,9 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::{Map, Value};
 use std::sync::OnceLock;
 
-const MAX_FAULTS: usize = 8;
-
 /// Compiled at the first call.
 #[derive(Default)]
-pub struct Validator(OnceLock<Result<jsonschema::Validator, String>>);
+pub struct Validator(OnceLock<Result<khabot_kit::Validator, String>>);
 
 impl Validator {
     pub fn check(
@@ -17,10 +15,7 @@ impl Validator {
         tool: &Tool,
         mut arguments: Map<String, Value>,
     ) -> Result<Map<String, Value>> {
-        let compile = || {
-            jsonschema::validator_for(&tool.schema.clone().into())
-                .map_err(|error| error.to_string())
-        };
+        let compile = || khabot_kit::Validator::new(&tool.schema.clone().into());
         let validator = self
             .0
             .get_or_init(compile)
@@ -43,20 +38,12 @@ impl Validator {
             }
         }
         let mut arguments = Value::Object(arguments);
-        if !validator.is_valid(&arguments) {
-            let faults =
-                validator.iter_errors(&arguments).take(MAX_FAULTS).map(|fault| {
-                    match fault.instance_path().to_string().trim_start_matches('/') {
-                        "" => format!("- {:.300}\n", fault.to_string()),
-                        place => format!("- `{place}`: {:.300}\n", fault.to_string()),
-                    }
-                });
+        if let Some(faults) = validator.faults(&arguments) {
             let names =
                 Vec::from_iter(properties.into_iter().flat_map(Map::keys).map(String::as_str))
                     .join(", ");
             return Err(anyhow!(
-                "the arguments are not valid:\n{}The parameters are: {names}",
-                String::from_iter(faults)
+                "the arguments are not valid:{faults}\nThe parameters are: {names}"
             ));
         }
         let arguments = arguments.as_object_mut().map(std::mem::take).unwrap_or_default();

@@ -1,0 +1,82 @@
+"""What the benchmarks share: a hub in a new home, a client, and measuring."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+KHABOT = str(Path(__file__).resolve().parents[1] / "target/release/khabot")
+
+
+class Client:
+    """The least that an editor does, so that little of the time is the client's."""
+
+    def __init__(self, command: list[str], env: dict[str, str], folder: Path) -> None:
+        pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
+        self.process = subprocess.Popen(
+            command, env=env, cwd=folder, stdin=pipe, stdout=pipe, stderr=quiet
+        )
+        assert self.process.stdin and self.process.stdout
+        self.input, self.output = self.process.stdin, self.process.stdout
+        self.last_id = 0
+        identity = {"name": "bench", "version": "1"}
+        self.ask("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=identity)
+        self.send(method="notifications/initialized")
+
+    def send(self, **message: object) -> None:
+        self.input.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        self.input.flush()
+
+    def ask(self, method: str, **params: object) -> Any:
+        self.last_id += 1
+        self.send(id=self.last_id, method=method, params=params)
+        while (answer := json.loads(self.output.readline())).get("id") != self.last_id:
+            pass
+        return answer["result"]
+
+    def call(self, tool: str, **arguments: object) -> str:
+        result = self.ask("tools/call", name=tool, arguments=arguments)
+        assert not result.get("isError"), result
+        return str(result["content"][0]["text"])
+
+    def close(self) -> None:
+        self.input.close()
+        self.process.wait()
+
+
+@contextmanager
+def new_home() -> Iterator[tuple[Path, dict[str, str]]]:
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder) / "home"
+        (home / "tools").mkdir(parents=True)
+        # Both sides run this very interpreter.
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        env = {"KHABOT_HOME": str(home), "PATH": path, "HOME": folder}
+        try:
+            yield home, env
+        finally:
+            subprocess.run([KHABOT, "stop"], env=env, capture_output=True)
+
+
+def milliseconds(work: Callable[..., object], *args: object, **named: object) -> float:
+    began = time.perf_counter()
+    work(*args, **named)
+    return (time.perf_counter() - began) * 1000
+
+
+def resident_mib(pid: int) -> float:
+    """Of the process and its descendants."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for found in lists for child in found.read_text().split()]
+    return int(status.split("VmRSS:")[1].split()[0]) / 1024 + sum(map(resident_mib, children))
+
+
+def status(env: dict[str, str]) -> Any:
+    return json.loads(subprocess.check_output([KHABOT, "status", "--json"], env=env))

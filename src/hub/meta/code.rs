@@ -1,0 +1,141 @@
+//! `run_code`: starts a process for the JavaScript, and makes its calls as the caller.
+
+use super::{mistake, text_result};
+use crate::hub::Session;
+use crate::hub::audit::Verdict;
+use crate::hub::bridge::text_block;
+use crate::hub::inquiry::Inquiry;
+use crate::hub::relay::Setback;
+use crate::platform::process::running_executable;
+use crate::supervisor::Kind;
+use crate::wire::lines::{self, Line};
+use crate::wire::{Object, Raw, too_large};
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use khabot_code::Report;
+use serde_json::json;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::time::Duration;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::sync::{Semaphore, mpsc};
+use tokio_util::task::AbortOnDropHandle;
+
+const TIME_LIMIT: Duration = Duration::from_secs(600);
+const MAX_CALLS: usize = 1000;
+const CALLS_AT_ONCE: usize = 16;
+/// Over all callers. More wait their turn.
+static RUNS_AT_ONCE: Semaphore = Semaphore::const_new(8);
+
+impl Session {
+    pub(super) async fn run_code(
+        &self,
+        inquiry: &Inquiry,
+        arguments: &Object,
+    ) -> Result<Raw, Setback> {
+        let run = async {
+            let _turn = RUNS_AT_ONCE.acquire().await?;
+            self.attend_code(inquiry, arguments.get("code").unwrap_or(&Raw::NULL)).await
+        };
+        match tokio::time::timeout(TIME_LIMIT, run).await {
+            Ok(Ok(result)) => Ok(result),
+            Ok(Err(error)) => Err(mistake(format!("the code was stopped: {error:#}"))),
+            Err(_) => Err(Setback::new(
+                Verdict::TimedOut,
+                format!("the code was stopped at its time limit of {} s", TIME_LIMIT.as_secs()),
+            )),
+        }
+    }
+
+    async fn attend_code(&self, inquiry: &Inquiry, code: &Raw) -> Result<Raw> {
+        let mut command = Command::new(running_executable()?);
+        command.arg0(khabot_code::NAME).env_clear().current_dir("/").kill_on_drop(true);
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let (mut stdin, stdout) =
+            child.stdin.take().zip(child.stdout.take()).context("both are piped")?;
+        // Written apart from the reading, as the process may be writing too.
+        let (answers, mut unsent) = mpsc::channel::<Raw>(1);
+        let _writing = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(line) = unsent.recv().await {
+                stdin
+                    .write_all([&line.text().replace(['\n', '\r'], " "), "\n"].concat().as_bytes())
+                    .await?;
+            }
+            std::io::Result::Ok(())
+        }));
+        answers.send(code.clone()).await?;
+
+        let (turns, own_slot) = (Semaphore::new(CALLS_AT_ONCE), Semaphore::new(1));
+        let (mut reports, mut calls, mut count) =
+            (lines::lines(stdout), FuturesUnordered::new(), 0);
+        loop {
+            let line = tokio::select! {
+                Some(()) = calls.next() => continue,
+                line = reports.next() => line.transpose()?,
+            };
+            let report = match line {
+                Some(Line::Whole(line)) => serde_json::from_slice(&line)?,
+                Some(Line::Oversized { .. }) => bail!(too_large()),
+                None if child.wait().await?.signal() == Some(libc::SIGXCPU) => {
+                    bail!(
+                        "it passed its time limit of {} s of computing",
+                        khabot_code::TIME_LIMIT.as_secs()
+                    )
+                }
+                None => bail!("its process ended with {}", child.wait().await?),
+            };
+            let (id, name, arguments) = match report {
+                Report::Call { id, name, arguments } => (id, name, Raw::from(&*arguments)),
+                Report::Done(text) => return Ok(text_result(&text)),
+                Report::Failed(text) => return Ok(failure(&text)),
+            };
+            count += 1;
+            ensure!(count <= MAX_CALLS, "it passed the limit of {MAX_CALLS} tool calls");
+            inquiry.report_progress(
+                Object::default().with("progress", Raw::of(&count)).with("message", Raw::of(&name)),
+            );
+            let (turns, own_slot, answers) = (&turns, &own_slot, &answers);
+            calls.push(async move {
+                let _turn = turns.acquire().await;
+                let result = self.call_for_code(inquiry, &name, arguments, own_slot).await;
+                _ = answers.send(Raw::array(&[Raw::of(&id), result])).await;
+            });
+        }
+    }
+
+    /// A token with no slot to spare runs the calls one by one, in the slot of the code itself.
+    async fn call_for_code(
+        &self,
+        inquiry: &Inquiry,
+        name: &str,
+        arguments: Raw,
+        own_slot: &Semaphore,
+    ) -> Raw {
+        let reach = self.reach();
+        let slot = reach.caller.limiter.as_ref().map(|limiter| limiter.try_slot());
+        let _borrowed =
+            if matches!(slot, Some(Err(_))) { own_slot.acquire().await.ok() } else { None };
+        // `tools.a-b` is a subtraction, so `_` may stand for `-` where that names one tool.
+        let mut namesakes = reach
+            .view
+            .listed(Kind::Tools)
+            .filter(|tool| tool.name.contains('-') && tool.name.replace('-', "_") == name);
+        let alias = reach
+            .view
+            .find(Kind::Tools, name)
+            .is_none()
+            .then(|| namesakes.next().filter(|_| namesakes.next().is_none()));
+        let name = alias.flatten().map_or(name, |tool| &tool.name);
+        let params = Object::default().with("name", Raw::of(name)).with("arguments", arguments);
+        self.travel_from_code(inquiry, params)
+            .await
+            .unwrap_or_else(|error| failure(&error.to_string()))
+    }
+}
+
+fn failure(text: &str) -> Raw {
+    json!({"content": [text_block(text)], "isError": true}).into()
+}

@@ -1,0 +1,64 @@
+//! What a search asks for.
+
+use super::index::Index;
+use super::words::{self, each_word, is_stop_word, skeleton};
+
+/// How much of a query is read, in bytes, and how many of its distinct words.
+const MAX_LENGTH: usize = 4000;
+const MAX_WORDS: usize = 64;
+/// The model's time grows with each token, so a query longer than this loses its stop words.
+const LONG: usize = 200;
+
+pub struct Query<'a> {
+    pub text: &'a str,
+    pub words: Vec<QueryWord>,
+}
+
+pub struct QueryWord {
+    pub text: String,
+    pub term: Option<u32>,
+    /// Greater if it is rare, or repeated.
+    pub weight: f32,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(text: &'a str, index: &Index) -> Self {
+        let (text, mut words) =
+            (text[..text.floor_char_boundary(MAX_LENGTH)].trim(), Vec::<QueryWord>::new());
+        each_word(text, |word| match words.iter_mut().find(|known| known.text == word) {
+            Some(known) => known.weight += index.rarity(known.term),
+            None => {
+                let term = index.term(word);
+                words.push(QueryWord { text: word.into(), term, weight: index.rarity(term) });
+            }
+        });
+        words.truncate(MAX_WORDS);
+        Self { text, words }
+    }
+
+    /// As the model is given it.
+    pub fn sentence(&self) -> String {
+        let is_kept = |word: &&str| self.text.len() <= LONG || !is_stop_word(&word.to_lowercase());
+        let spelt_out =
+            |word: &str| if is_identifier(word) { words::phrase(word) } else { word.into() };
+        Vec::from_iter(self.text.split_whitespace().filter(is_kept).map(spelt_out)).join(" ")
+    }
+
+    /// The tools that it names outright, in a group for each name.
+    pub fn named<'i>(&self, index: &'i Index) -> Vec<(&'a str, &'i [usize])> {
+        // A plain word in a sentence, such as "search", is not meant as a name.
+        let is_list = self.text.split([',', '\n']).all(|item| !item.trim().contains(' '));
+        let words = self
+            .text
+            .split([' ', ',', ':', ';', '\n'])
+            .map(|word| word.trim_matches(|letter: char| !letter.is_alphanumeric()));
+        let names =
+            [self.text].into_iter().chain(words.filter(|word| is_list || is_identifier(word)));
+        names.filter_map(|name| Some((name, &index.by_name.get(&skeleton(name))?[..]))).collect()
+    }
+}
+
+fn is_identifier(word: &str) -> bool {
+    let is_camel = word.starts_with(char::is_lowercase) && word.contains(char::is_uppercase);
+    (is_camel || word.contains(['_', '-'])) && !word.contains('/')
+}

@@ -1,0 +1,42 @@
+//! Large results, kept for `read_result`. The oldest make room for new ones.
+
+use super::document::{self, Document};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use std::cmp::Reverse;
+use std::path::Path;
+
+const MAX_FILES: usize = 500;
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredResult {
+    pub text: String,
+    pub structured: Option<Box<RawValue>>,
+}
+
+impl Document for StoredResult {
+    const FORMAT: u32 = 1;
+    const IS_PRECIOUS: bool = false;
+}
+
+pub fn load(folder: &Path, name: &str) -> Result<Option<StoredResult>> {
+    document::load(&folder.join(name).with_extension("json"))
+}
+
+pub fn save(folder: &Path, name: &str, result: &StoredResult) -> Result<()> {
+    document::save(&folder.join(name).with_extension("json"), result)?;
+    let found = std::fs::read_dir(folder)?.flatten();
+    let mut files: Vec<_> =
+        found.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
+    files.sort_by_key(|(file, _)| Reverse(file.modified().ok()));
+    let mut size = 0;
+    for (place, (file, path)) in files.into_iter().enumerate() {
+        size += file.len();
+        if place >= MAX_FILES || (place > 0 && size > MAX_BYTES) {
+            _ = std::fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
