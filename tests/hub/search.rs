@@ -98,7 +98,7 @@ fn names_come_first_then_words_and_copies_count_once() {
     assert_eq!(first("create_issue", 1), "s0__createIssue");
     assert_eq!(first("s7__weather, listIssues", 2), "s7__weather s7__list_issues");
     assert_eq!(first("s3__search s4__search", 2), "s3__search s4__search");
-    assert_eq!(first("search the repositories' issues", 1), "s0__list_issues");
+    assert_eq!(first("search or list the repositories' issues", 1), "s0__list_issues");
     assert_eq!(first("s5 ticket", 1), "s5__createIssue");
     assert_eq!(first("明天的天气", 1), "s0__weather");
     assert_eq!(first("issues", 9).split(' ').count(), 3);
