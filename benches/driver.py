@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-KHABOT = str(Path(__file__).resolve().parents[1] / "target/release/khabot")
+BUILD = os.environ.get("KHABOT_BUILD", "release")
+KHABOT = str(Path(__file__).resolve().parents[1] / "target" / BUILD / "khabot")
 
 
 class Client:

@@ -1,7 +1,5 @@
 //! One tool, prompt, resource or skill, as the hub offers it.
 
-use super::meta::mistake;
-use super::relay::Setback;
 use super::uris;
 use crate::config::{Permissions, Rule};
 use crate::supervisor::Kind;
@@ -25,7 +23,7 @@ pub struct Entry {
     pub is_always_listed: bool,
     mirrors: OnceLock<Mirrors>,
     /// None for a schema that cannot be compiled, whose server is then the only judge.
-    validator: OnceLock<Option<Box<Validator>>>,
+    pub(super) validator: OnceLock<Option<Box<Validator>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,26 +75,6 @@ impl Entry {
             .get("execution")
             .and_then(|how| how.member("taskSupport"))
             .is_some_and(|support| support.is_text("required"))
-    }
-
-    /// The error has the schema, which a model that came by search may not have at hand.
-    pub(super) fn check_arguments(&self, arguments: &Raw) -> Result<(), Setback> {
-        let schema = self.definition.get("inputSchema").cloned().unwrap_or(Raw::EMPTY);
-        let validator =
-            self.validator.get_or_init(|| Some(Validator::new(&schema.decode()?).ok()?.into()));
-        // Lone surrogates and endless numbers are JSON that only the server may be able to read.
-        let faults = validator
-            .as_ref()
-            .zip(arguments.decode())
-            .and_then(|(validator, value)| validator.faults(&value));
-        let wrong = |faults| {
-            format!(
-                "the arguments for `{}` are not valid:{faults}\nIts schema is: {}",
-                self.name,
-                schema.text()
-            )
-        };
-        faults.map_or(Ok(()), |faults| Err(mistake(wrong(faults))))
     }
 
     pub fn mirrors(&self) -> &Mirrors {

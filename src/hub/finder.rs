@@ -21,8 +21,7 @@ impl View {
             Self::all(view, Kind::Tools).map(|entry| {
                 (
                     &entry.name,
-                    &entry.definition,
-                    entry.is_listed(),
+                    &entry.definition, entry.standing, entry.is_listed(),
                     &view.sources[entry.source].server.name,
                 )
             })
@@ -38,6 +37,7 @@ impl View {
             server: self.sources[entry.source].server.name.clone(),
             own_name: entry.own_name.string().unwrap_or_default().into(),
             description: entry.definition.string("description").unwrap_or_default().into(),
+            is_read_only: entry.is_read_only(),
             schema: entry.definition.get("inputSchema").cloned(),
         };
         Searched { catalog: Searchable::new(entries.into_iter().map(document)).into(), positions }

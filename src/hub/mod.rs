@@ -37,6 +37,8 @@ use crate::supervisor::Supervisor;
 use audit::Audit;
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
+use foldhash::HashMap;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 pub struct Hub {
@@ -50,6 +52,8 @@ pub struct Hub {
     /// Those that were last searched, so that each command does not index them again.
     kept_views: Mutex<Vec<Arc<View>>>,
     search: Search,
+    /// For each principal, its turns to run code.
+    code_turns: Mutex<HashMap<Arc<str>, Arc<Semaphore>>>,
     activity: Mutex<Activity>,
 }
 
@@ -70,6 +74,7 @@ impl Hub {
             views: Mutex::default(),
             kept_views: Mutex::default(),
             search: Search::default(),
+code_turns: Mutex::default(),
             activity: Mutex::new(Activity {
                 sessions: 0,
                 calls: 0,

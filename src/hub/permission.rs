@@ -21,11 +21,12 @@ impl Session {
         &self,
         inquiry: &Inquiry,
         tool: &Entry,
+        via: Via,
         params: &Object,
     ) -> Result<(), Setback> {
         let Some(rule) = covering(&tool.rules.ask, params) else { return Ok(()) };
         let need = format!("the rule `{}` needs the user's approval", rule.text);
-        Box::pin(self.confirm(inquiry, tool, &wording(tool, params), &need)).await
+        Box::pin(self.confirm(inquiry, tool, via, &wording(tool, params), &need)).await
     }
 
     /// Settles a built-in server's ask. Only a rule that names its subject stands in for the user.
@@ -33,6 +34,7 @@ impl Session {
         &self,
         inquiry: &Inquiry,
         tool: &Entry,
+        via: Via,
         params: &Object,
         ask: &Ask,
     ) -> Result<(), Setback> {
@@ -46,7 +48,7 @@ impl Session {
             "{} That needs the user's approval, or an `allow` rule that names it",
             ask.reason
         );
-        self.confirm(inquiry, tool, &format!("{} {}", wording(tool, params), ask.reason), &need)
+        self.confirm(inquiry, tool, via, &format!("{} {}", wording(tool, params), ask.reason), &need)
             .await
     }
 
@@ -55,10 +57,15 @@ impl Session {
         &self,
         inquiry: &Inquiry,
         tool: &Entry,
+        via: Via,
         question: &str,
         need: &str,
     ) -> Result<(), Setback> {
         match &inquiry.consent {
+            // The command line asks between two tries, and the code would run twice.
+            Consent::Given | Consent::Wanted(_) if via.is_in_code => {
+                return Err(tool.refusal(&format!("{need}, which the command line cannot give inside code")));
+            }
             Consent::Given => return Ok(()),
             Consent::Wanted(open) => {
                 _ = open.set(question.into());

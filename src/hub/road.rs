@@ -124,7 +124,7 @@ impl Session {
         record: &mut Record<'_>,
     ) -> Result<Outcome, Stop> {
         let name = required(&params, "name")?;
-        let found = match self.tool_called(&name).await {
+        let found = match self.tool_called(&name, via).await {
             Err(Stop::Invalid(_)) if !via.is_direct() => {
                 return Err(Box::pin(self.nearest_tools(&name)).await);
             }
@@ -139,7 +139,7 @@ impl Session {
         if !via.is_direct() {
             tool.check_arguments(params.get("arguments").unwrap_or(&Raw::EMPTY))?;
         }
-        self.permit(inquiry, tool, &params).await?;
+        self.permit(inquiry, tool, via, &params).await?;
         let errand = |is_approved| Errand {
             needs_legacy_task: tool.needs_legacy_task(),
             checked_tool: (found.settings().pin || via.must_be_read_only).then_some(&tool.name),
@@ -158,13 +158,13 @@ impl Session {
         else {
             return Ok(outcome);
         };
-        Box::pin(self.grant(inquiry, tool, &params, &ask)).await?;
+        Box::pin(self.grant(inquiry, tool, via, &params, &ask)).await?;
         Ok(Box::pin(self.relay(errand(true))).await?)
     }
 
-    async fn tool_called(&self, name: &str) -> Result<Found, Stop> {
+    async fn tool_called(&self, name: &str, via: Via) -> Result<Found, Stop> {
         let Some(found) = self.known(Kind::Tools, name) else {
-            let of_app = self.called_by_app(&self.reach().view, name);
+            let of_app = via.is_direct().then(|| self.called_by_app(&self.reach().view, name)).flatten();
             return self.find(Kind::Tools, of_app.as_deref().unwrap_or(name)).await;
         };
         match &found.reach.workspace {

@@ -8,20 +8,14 @@ use serde_json::{Map, Value, json};
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Keywords whose value is a schema or a list of them, and those whose members are.
-const NESTED: [&str; 9] = [
-    "items",
-    "prefixItems",
-    "additionalProperties",
-    "not",
-    "allOf",
-    "anyOf",
-    "oneOf",
-    "then",
-    "else",
+const NESTED: [&str; 15] = [
+    "additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "contentSchema", "else", "items", "not", "oneOf",
+    "prefixItems", "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties",
 ];
-const NAMED: [&str; 2] = ["properties", "patternProperties"];
-/// Copies of definitions can multiply, so once this many parts are made a `$ref` says only its type.
-const MAX_PARTS: usize = 1000;
+const NAMED: [&str; 4] = ["dependencies", "dependentSchemas", "patternProperties", "properties"];
+/// Copies of definitions can multiply, so past this many times its size a `$ref` says only its type.
+const MAX_GROWTH: usize = 3;
+const LEAST_ROOM: usize = 4000;
 const MAX_DEPTH: usize = 32;
 
 /// Gives the very same schema if nothing in it needs repair.
@@ -32,7 +26,7 @@ pub fn repaired(schema: &Raw) -> Raw {
     let Some(original) = may_need_it.then(|| schema.decode::<Value>()).flatten() else {
         return schema.clone();
     };
-    let mut plain = Repair { root: &original, open: vec!["#"], parts: 0 }.part(&original, 0);
+    let mut plain = Repair { root: &original, open: vec!["#"], room: LEAST_ROOM + MAX_GROWTH * schema.size() }.part(&original, 0);
     if let Some(root) = plain.as_object_mut() {
         flatten(root);
         root.retain(|keyword, _| !["not", "enum"].contains(&keyword.as_str()));
@@ -44,7 +38,8 @@ struct Repair<'a> {
     root: &'a Value,
     /// The references that are being followed.
     open: Vec<&'a str>,
-    parts: usize,
+    /// How many more bytes of definitions may be copied.
+    room: usize,
 }
 
 impl<'a> Repair<'a> {
@@ -56,7 +51,6 @@ impl<'a> Repair<'a> {
             Value::Object(members) => members,
             other => return other.clone(),
         };
-        self.parts += 1;
         let mut plain = members
             .get("$ref")
             .and_then(Value::as_str)
@@ -64,7 +58,11 @@ impl<'a> Repair<'a> {
             .unwrap_or_default();
         for (keyword, value) in members {
             let value = match (keyword.as_str(), value) {
-                ("$ref" | "$defs" | "definitions", _) => continue,
+                ("$ref" | "$defs" | "definitions" | "discriminator", _) => continue,
+                ("required", Value::Array(names)) => {
+                    let inherited = plain.get("required").and_then(Value::as_array).into_iter().flatten();
+                    inherited.filter(|name| !names.contains(name)).chain(names).cloned().collect()
+                }
                 // A definition that says less could match twice, or fail to exclude.
                 ("not" | "if" | "then" | "else", _) if value.to_string().contains("\"$ref\"") => {
                     continue;
@@ -102,10 +100,12 @@ impl<'a> Repair<'a> {
         else {
             return Map::new();
         };
-        if self.open.contains(&reference) || self.parts > MAX_PARTS || depth > MAX_DEPTH {
+        let is_open = self.open.contains(&reference) || depth > MAX_DEPTH || self.room == 0;
+        self.room = self.room.saturating_sub(if is_open { 0 } else { whole.to_string().len() });
+        if is_open || self.room == 0 {
             let outline = target
                 .iter()
-                .filter(|(keyword, _)| ["type", "description"].contains(&keyword.as_str()));
+                .filter(|(keyword, _)| *keyword == "type");
             return outline.map(|(keyword, value)| (keyword.clone(), value.clone())).collect();
         }
         self.open.push(reference);
@@ -125,6 +125,7 @@ fn flatten(object: &mut Map<String, Value>) {
         let Some(Value::Array(branches)) = object.shift_remove(combinator) else { continue };
         let mut branches: Vec<_> = branches.into_iter().filter_map(into_map).collect();
         branches.iter_mut().for_each(flatten);
+        object.shift_remove("unevaluatedProperties");
         let mut properties =
             object.shift_remove("properties").and_then(into_map).unwrap_or_default();
         let own: Vec<_> = properties.keys().cloned().collect();
@@ -204,6 +205,16 @@ mod tests {
                     .prop_map(|(name, a)| json!({"properties": {name: a}, "required": [name]})),
             ]
         })
+    }
+
+    #[test]
+    fn copies_of_a_definition_are_bounded_and_no_reference_is_left() {
+        let reference = json!({"$ref": "#/$defs/big"});
+        let properties = Map::from_iter((0..300).map(|name| (name.to_string(), json!({"propertyNames": reference}))));
+        let big = json!({"type": "integer", "enum": Vec::from_iter(0..600)});
+        let schema = Raw::from(json!({"properties": properties, "$defs": {"big": big}}));
+        let plain = repaired(&schema);
+        assert!(plain.size() < 5 * schema.size() && !plain.text().contains('$'));
     }
 
     proptest! {

@@ -24,6 +24,7 @@ pub struct Document {
     pub own_name: String,
     pub description: String,
     pub schema: Option<Raw>,
+    pub is_read_only: bool,
 }
 
 pub struct Tool {
@@ -72,7 +73,7 @@ impl Index {
             let fields =
                 fields.map(|text| index.words_of(&text[..text.floor_char_boundary(MAX_FIELD)]));
             let [name, server, description, parameter_names, _] = &fields;
-            let Document { server: server_name, own_name, description: text, .. } = document;
+            let Document { server: server_name, own_name, description: text, schema, is_read_only, .. } = document;
             for key in distinct([skeleton(&document.name), skeleton(&own_name)]) {
                 index.by_name.entry(key).or_default().push(index.tools.len());
             }
@@ -85,7 +86,7 @@ impl Index {
                     phrase(&own_name),
                     names.join(", ")
                 ),
-                kind: *kinds.entry((own_name, text)).or_insert(next_kind),
+                kind: *kinds.entry((own_name, text, schema, is_read_only)).or_insert(next_kind),
                 name: document.name,
                 server: server_name,
                 name_words: distinct(name.iter().copied()),

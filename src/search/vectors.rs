@@ -56,6 +56,11 @@ fn key(text: &str) -> Key {
 
 impl Cache {
     pub fn open(path: PathBuf) -> Self {
+        // Those of other models.
+        let siblings = path.parent().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+        for other in siblings.filter(|other| other.file_name().as_encoded_bytes().starts_with(b"vectors-") && other.path() != path) {
+            _ = std::fs::remove_file(other.path());
+        }
         let bytes = std::fs::read(&path).unwrap_or_default();
         let (vectors, whole) =
             parse(&bytes).filter(|(vectors, _)| vectors.len() <= MAX_RECORDS).unwrap_or_default();

@@ -169,6 +169,19 @@ fn a_large_result_is_cut_and_can_be_read_in_pages_by_pattern_and_by_path() {
 }
 
 #[test]
+fn cutting_keeps_what_each_block_was() {
+    let hub = Hub::of(&[("m", "good")]);
+    let mut editor = hub.editor_with(&[]);
+    let file = json!({"type": "resource", "resource": {"uri": "file:///a", "text": "x".repeat(30_000)}});
+    let result = json!({"content": [{"type": "text", "text": "ODD\nline"}, {"type": "text", "text": "[1, 2]"}, file]});
+    let cut = editor.call("tool_call", wrapped("m__raw", json!({"text": result.to_string().replace("ODD", "\\ud83d")})));
+    assert_has(text(&cut), &["\nline\n[1, 2]\n[file:///a]\nxxx"]);
+    let id = &cut["structuredContent"]["id"];
+    assert_eq!(editor.says("read_result", json!({"id": id, "path": "[1]"})), "2");
+    assert_eq!(editor.says("read_result", json!({"id": id, "pattern": ".*x.*"})).lines().count(), 1);
+}
+
+#[test]
 fn the_store_of_results_is_bounded() {
     let hub = Hub::of(&[("m", "good")]);
     let mut editor = hub.editor_with(&[]);

@@ -187,6 +187,8 @@ fn schemas_are_repaired_for_models_and_the_original_decides() {
         json!({"protocolVersion": "2025-11-25", "clientInfo": {"name": "gemini-cli-mcp-client"}}),
     );
     assert_eq!(gemini.definition("a__t")["inputSchema"], plain);
+    let deep = (0..30).fold(json!({}), |next, _| json!({"next": next}));
+    assert_eq!(editor.says("tool_call", json!({"name": "a__t", "arguments": {"tree": deep}})), "t");
     for arguments in [json!({}), json!({"tree": {"next": {"tags": 1}}})] {
         assert_has(
             editor.fails("tool_call", json!({"name": "a__t", "arguments": arguments})),

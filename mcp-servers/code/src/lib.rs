@@ -25,7 +25,9 @@ const MEMORY_LIMIT: usize = 256 << 20;
 #[serde(rename_all = "lowercase")]
 pub enum Report {
     Call { id: u32, name: String, arguments: Box<RawValue> },
-    Done(String),
+    Log(String),
+    /// None for `undefined`.
+    Done(Option<String>),
     Failed(String),
 }
 
@@ -36,6 +38,9 @@ pub fn main() -> Result<()> {
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     let runtime = Runtime::new()?;
     runtime.set_memory_limit(MEMORY_LIMIT);
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(|context, promise, reason, is_handled| {
+        _ = context.globals().get::<_, Function>("$rejected").and_then(|note| note.call::<_, ()>((promise, reason, is_handled)));
+    })));
     if let Err(error) = Context::full(&runtime)?.with(run) {
         let text = format!("{error:#}");
         let is_memory = text.contains("out of memory") || text.contains("Allocation");
@@ -50,7 +55,7 @@ pub fn main() -> Result<()> {
 }
 
 fn out_of_memory() -> String {
-    format!("it ran out of memory: the limit is {} MiB", MEMORY_LIMIT >> 20)
+    format!("the code ran out of memory: the limit is {} MiB", MEMORY_LIMIT >> 20)
 }
 
 fn run(context: Ctx) -> Result<()> {

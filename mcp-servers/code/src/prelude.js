@@ -5,13 +5,18 @@
  * @param {string} code
  */
 (host, code) => {
-  const MAX_LOG = 1 << 20;
   const { parse, stringify } = JSON;
   /** @type {Map<number, (result: any) => void>} */
   const waiting = new Map();
-  /** @type {{done: string} | {failed: string} | undefined} */
+  /** @type {{done: string | null} | {failed: string} | undefined} */
   let outcome;
-  let [lastId, log] = [0, ""];
+  let lastId = 0;
+  /** @type {Map<unknown, unknown>} The reason of each rejected promise that nothing has caught. */
+  const uncaught = new Map();
+  const stubs = new WeakSet();
+
+  /** @param {object} message */
+  const send = (message) => host.send(stringify(message, (_, item) => item?.toWellFormed?.() ?? item));
 
   /** @param {unknown} value */
   const toJson = (value) =>
@@ -19,7 +24,9 @@
       if (item instanceof Map) return Object.fromEntries(item);
       if (item instanceof Set) return [...item];
       if (item instanceof Promise) return "[a promise that was not awaited]";
-      return typeof item === "bigint" || item instanceof Error ? String(item) : item;
+      // @ts-expect-error TypeScript does not know `rawJSON` yet.
+      if (typeof item === "bigint") return JSON.rawJSON(String(item));
+      return item instanceof Error ? String(item) : item;
     });
 
   /** @param {unknown} value */
@@ -60,8 +67,9 @@
     if (data == null) return texts.length === content.length ? parsedIfJson(text) : content;
     // Servers wrap what is no object under one key, since older clients take nothing else.
     const [[key, only] = [], another] = Object.entries(data);
-    const isWrapper = !another && (key === "result" || only === text) && !text.startsWith(`{"${key}"`);
-    return isWrapper ? only : data;
+    if (another || (key !== "result" && key !== "content")) return data;
+    if (only === text) return parsedIfJson(text);
+    return key === "result" && toJson(parsedIfJson(text)) !== toJson(data) ? only : data;
   };
 
   /**
@@ -75,16 +83,28 @@
   };
 
   /** @param {unknown[]} values */
-  const print = (...values) => {
-    if (log.length < MAX_LOG) log += `${values.map(show).join(" ")}\n`;
+  const print = (...values) => send({ log: values.map(show).join(" ") });
+
+  /** @param {string} name */
+  const stub = (name) => {
+    const bound = call.bind(null, name);
+    stubs.add(bound);
+    return bound;
+  };
+
+  /** @param {any} error */
+  const explain = (error) => {
+    // With no memory left, the engine may not even make its error.
+    if (error === null || String(error) === "InternalError: out of memory") return host.outOfMemory;
+    const line = /code:(\d+)/.exec(error?.stack ?? "")?.[1];
+    return `${error instanceof Error ? error : show(error)}${line ? ` (line ${line})` : ""}`;
   };
 
   Object.assign(globalThis, {
     console: { log: print, info: print, warn: print, error: print, debug: print },
-    tools: new Proxy(
-      {},
-      { get: (_, name) => (typeof name === "string" && name !== "then" ? call.bind(null, name) : undefined) },
-    ),
+    tools: new Proxy({}, { get: (_, name) => (typeof name === "string" && name !== "then" ? stub(name) : undefined) }),
+    /** @type {(promise: unknown, reason: unknown, isHandled: boolean) => unknown} */
+    $rejected: (promise, reason, isHandled) => (isHandled ? uncaught.delete(promise) : uncaught.set(promise, reason)),
   });
 
   const start = async () => {
@@ -96,19 +116,14 @@
       started = host.evaluate(`(async () => {${code}\n})()`);
     }
     const value = await (await started).value;
+    if (stubs.has(/** @type {object} */ (value))) return "[a tool; call it, or see its schema with tools.tool_search]";
     const result = typeof value === "function" ? await value() : value;
-    return result === undefined && log ? "" : show(result);
+    return result === undefined ? null : show(result);
   };
 
   start().then(
-    (text) => (outcome = { done: log + text }),
-    (error) => {
-      // With no memory left, the engine cannot even make its error.
-      const isMemory = error === null || String(error).includes("out of memory");
-      const line = /code:(\d+)/.exec(error?.stack ?? "")?.[1];
-      const what = isMemory ? host.outOfMemory : error instanceof Error ? String(error) : show(error);
-      outcome = { failed: `${log}${what}${line ? ` (line ${line})` : ""}` };
-    },
+    (done) => (outcome = { done }),
+    (error) => (outcome = { failed: explain(error) }),
   );
 
   return {
@@ -121,8 +136,9 @@
     // Calls that were not awaited are seen through, so that none has an unknown outcome.
     finish() {
       if (waiting.size > 0) return false;
-      const last = outcome ?? { failed: `${log}it awaits a promise that nothing will settle` };
-      host.send(stringify(last, (_, item) => item?.toWellFormed?.() ?? item));
+      const lost = [...uncaught.values()].map((error) => `an error was not awaited: ${explain(error)}`);
+      if (lost.length > 0 && !(outcome && "failed" in outcome)) send({ failed: lost.join("\n") });
+      else send(outcome ?? { failed: "the code awaits a promise that nothing will settle" });
       return true;
     },
   };

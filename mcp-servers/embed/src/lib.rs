@@ -9,12 +9,11 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bert::Bert;
 use khabot_kit::{Call, CallToolResult, Effect, Toolbox, content};
-use rten_text::Tokenizer;
-use rten_text::tokenizer::EncodeOptions;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use tokenizers::{EncodeOptions, Encoding, Override, Tokenizer, TruncationParams};
 
 /// A model's folder holds these, as sentence-transformers publishes them.
 pub const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
@@ -22,20 +21,10 @@ const MAX_TEXTS: usize = 1024;
 /// More threads than this make a short text no faster, and indexing is background work.
 const MAX_THREADS: usize = 4;
 
-type Job = (Embed, mpsc::Sender<Result<Vec<f32>>>);
-
 pub async fn serve() -> Result<()> {
     let threads = std::thread::available_parallelism()?.get().min(MAX_THREADS);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
-    let (jobs, waiting) = mpsc::channel::<Job>();
-    // The tokenizer cannot move between threads, so one thread has the model.
-    std::thread::spawn(move || {
-        let mut model = None;
-        for (job, reply) in waiting {
-            _ = reply.send(job.work(&mut model, &pool));
-        }
-    });
-    Toolbox::new("embed", jobs).blocking("embed", Effect::Reads, Embed::run).serve_stdio().await
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
+    Toolbox::new("embed", Mutex::default()).blocking("embed", Effect::Reads, Embed::run).serve_stdio().await
 }
 
 struct Model {
@@ -45,9 +34,19 @@ struct Model {
 }
 
 impl Model {
-    fn load(folder: &Path, pool: &rayon::ThreadPool) -> Result<Self> {
-        let tokenizer = Tokenizer::from_file(folder.join(FILES[1])).context(FILES[1])?;
-        Ok(Self { folder: folder.into(), tokenizer, bert: pool.install(|| Bert::load(folder))? })
+    fn load(folder: &Path) -> Result<Self> {
+        let (tokenizer, bert) = rayon::join(|| tokenizers::from_file(folder.join(FILES[1])), || Bert::load(folder));
+        let tokenizer = tokenizer.map_err(anyhow::Error::from_boxed).context(FILES[1])?;
+        Ok(Self { folder: folder.into(), tokenizer, bert: bert? })
+    }
+
+    fn embed(&self, texts: &[String], max_tokens: usize) -> Result<Vec<f32>> {
+        let (mut truncation, mut options) = (TruncationParams::default(), EncodeOptions::default());
+        truncation.max_length = max_tokens.max(3).min(self.bert.max_tokens());
+        (options.truncation, options.padding) = (Override::With(truncation), Override::Off);
+        let encode = |text: &String| Ok(self.tokenizer.encode(text.as_str(), &options).wait()?.iter().flat_map(Encoding::ids).copied().collect());
+        let tokens: tokenizers::Result<_> = texts.iter().map(encode).collect();
+        self.bert.embed(tokens.map_err(anyhow::Error::from_boxed)?)
     }
 }
 
@@ -63,31 +62,12 @@ struct Embed {
 }
 
 impl Embed {
-    fn run(self, jobs: &mpsc::Sender<Job>, _: &Call) -> Result<CallToolResult> {
+    fn run(self, loaded: &Mutex<Option<Model>>, _: &Call) -> Result<CallToolResult> {
         ensure!(self.texts.len() <= MAX_TEXTS, "there are more than {MAX_TEXTS} texts");
-        let (reply, vectors) = mpsc::channel();
-        jobs.send((self, reply)).ok().context("the model has failed")?;
-        let bytes = Vec::from_iter(vectors.recv()??.iter().flat_map(|value| value.to_le_bytes()));
-        content::text(BASE64_STANDARD.encode(bytes))
-    }
-
-    fn work(&self, loaded: &mut Option<Model>, pool: &rayon::ThreadPool) -> Result<Vec<f32>> {
-        let load = || {
-            Model::load(&self.model, pool)
-                .with_context(|| format!("cannot load the model in {}", self.model.display()))
-        };
-        let model =
-            loaded.take().filter(|model| model.folder == self.model).map_or_else(load, Ok)?;
-        let Model { tokenizer, bert, .. } = loaded.insert(model);
-        let max_chunk_len = Some(self.max_tokens.max(3).min(bert.max_tokens()));
-        let tokenize = |text: &String| {
-            // A text with no tokens would have no chunk at all.
-            let text = if text.contains(char::is_alphanumeric) { text.as_str() } else { "." };
-            Ok(tokenizer
-                .encode(text, Some(EncodeOptions { max_chunk_len, overlap: 0 }))?
-                .into_token_ids())
-        };
-        let texts = self.texts.iter().map(tokenize).collect::<Result<_>>()?;
-        pool.install(|| bert.embed(texts))
+        let mut loaded = loaded.lock();
+        let load = || Model::load(&self.model).with_context(|| format!("cannot load the model in {}", self.model.display()));
+        let model = loaded.take().filter(|model| model.folder == self.model).map_or_else(load, Ok)?;
+        let vectors = loaded.insert(model).embed(&self.texts, self.max_tokens)?;
+        content::text(BASE64_STANDARD.encode(Vec::from_iter(vectors.iter().flat_map(|value| value.to_le_bytes()))))
     }
 }

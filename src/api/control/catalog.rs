@@ -1,8 +1,8 @@
 //! What `khabot tools` reports: the tools, what is wrong, and what listing them costs a model.
 
 use super::{Cost, ExposureCost, Tools};
-use crate::config::Profile;
-use crate::hub::{Session, ToolSummary, View};
+use crate::config::{Exposure, Profile};
+use crate::hub::{Entry, Session, ToolSummary, View};
 use crate::supervisor::Kind;
 use crate::wire::Raw;
 use crate::wire::era::Era;
@@ -16,7 +16,7 @@ pub fn report(view: &View, server: Option<&str>, editor: &Session, problems: Vec
         |source: usize| server.is_none_or(|name| view.sources[source].server.name == name);
     let entries: Vec<_> =
         view.listed(Kind::Tools).filter(|entry| is_wanted(entry.source)).collect();
-    let of_server = |entries: &[&crate::hub::Entry]| {
+    let of_server = |entries: &[&Entry]| {
         cost(
             &view.sources[entries[0].source].server.name,
             entries.iter().map(|entry| entry.offered(Kind::Tools, Era::Legacy)),
@@ -28,7 +28,7 @@ pub fn report(view: &View, server: Option<&str>, editor: &Session, problems: Vec
         profile,
         seen.view.listed(Kind::Tools).map(|entry| entry.offered(Kind::Tools, Era::Legacy)),
     );
-    let listed = cost(profile, seen.view.exposed(Era::Legacy, false).into_iter());
+    let listed = cost(profile, seen.view.exposed(Era::Legacy, seen.view.policy.exposure != Exposure::Direct).into_iter());
     Tools {
         tools: entries.iter().map(|entry| ToolSummary::of(view, entry)).collect(),
         servers: entries.chunk_by(|a, b| a.source == b.source).map(of_server).collect(),

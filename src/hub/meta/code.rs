@@ -1,16 +1,14 @@
 //! `run_code`: starts a process for the JavaScript, and makes its calls as the caller.
 
-use super::{mistake, text_result};
+use super::text_result;
 use crate::hub::Session;
-use crate::hub::audit::Verdict;
 use crate::hub::bridge::text_block;
 use crate::hub::inquiry::Inquiry;
-use crate::hub::relay::Setback;
 use crate::platform::process::running_executable;
 use crate::supervisor::Kind;
 use crate::wire::lines::{self, Line};
 use crate::wire::{Object, Raw, too_large};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use khabot_code::Report;
@@ -26,30 +24,29 @@ use tokio_util::task::AbortOnDropHandle;
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_CALLS: usize = 1000;
 const CALLS_AT_ONCE: usize = 16;
-/// Over all callers. More wait their turn.
-static RUNS_AT_ONCE: Semaphore = Semaphore::const_new(8);
+/// For each token. More wait their turn.
+const RUNS_AT_ONCE: usize = 8;
+const MAX_LOG: usize = 8 << 20;
 
 impl Session {
-    pub(super) async fn run_code(
-        &self,
-        inquiry: &Inquiry,
-        arguments: &Object,
-    ) -> Result<Raw, Setback> {
+    pub(super) async fn run_code(&self, inquiry: &Inquiry, arguments: &Object) -> Raw {
+        let principal = self.reach().caller.principal.clone();
+        let turns = self.hub.code_turns.lock().entry(principal).or_insert_with(|| Semaphore::new(RUNS_AT_ONCE).into()).clone();
+        // Kept here, so that it still tells what was done if the code is stopped.
+        let mut log = String::new();
         let run = async {
-            let _turn = RUNS_AT_ONCE.acquire().await?;
-            self.attend_code(inquiry, arguments.get("code").unwrap_or(&Raw::NULL)).await
+            let _turn = turns.acquire().await?;
+            self.attend_code(inquiry, arguments.get("code").unwrap_or(&Raw::NULL), &mut log).await
         };
-        match tokio::time::timeout(TIME_LIMIT, run).await {
-            Ok(Ok(result)) => Ok(result),
-            Ok(Err(error)) => Err(mistake(format!("the code was stopped: {error:#}"))),
-            Err(_) => Err(Setback::new(
-                Verdict::TimedOut,
-                format!("the code was stopped at its time limit of {} s", TIME_LIMIT.as_secs()),
-            )),
+        let late = || anyhow!("the code passed its time limit of {} s", TIME_LIMIT.as_secs());
+        match tokio::time::timeout(TIME_LIMIT, run).await.unwrap_or_else(|_| Err(late())) {
+            Ok(None) if log.is_empty() => text_result("undefined"),
+            Ok(value) => text_result(&(log + &value.unwrap_or_default())),
+            Err(error) => failure(&format!("{log}{error:#}")),
         }
     }
 
-    async fn attend_code(&self, inquiry: &Inquiry, code: &Raw) -> Result<Raw> {
+    async fn attend_code(&self, inquiry: &Inquiry, code: &Raw, log: &mut String) -> Result<Option<String>> {
         let mut command = Command::new(running_executable()?);
         command.arg0(khabot_code::NAME).env_clear().current_dir("/").kill_on_drop(true);
         let mut child =
@@ -81,19 +78,24 @@ impl Session {
                 Some(Line::Oversized { .. }) => bail!(too_large()),
                 None if child.wait().await?.signal() == Some(libc::SIGXCPU) => {
                     bail!(
-                        "it passed its time limit of {} s of computing",
+                        "the code passed its time limit of {} s of computing",
                         khabot_code::TIME_LIMIT.as_secs()
                     )
                 }
-                None => bail!("its process ended with {}", child.wait().await?),
+                None => bail!("the code's process ended with {}", child.wait().await?),
             };
             let (id, name, arguments) = match report {
                 Report::Call { id, name, arguments } => (id, name, Raw::from(&*arguments)),
-                Report::Done(text) => return Ok(text_result(&text)),
-                Report::Failed(text) => return Ok(failure(&text)),
+                Report::Log(line) => {
+                    ensure!(log.len() + line.len() <= MAX_LOG, "the code printed more than {} MiB", MAX_LOG >> 20);
+                    log.extend([&line, "\n"]);
+                    continue;
+                }
+                Report::Done(value) => return Ok(value),
+                Report::Failed(text) => bail!(text),
             };
             count += 1;
-            ensure!(count <= MAX_CALLS, "it passed the limit of {MAX_CALLS} tool calls");
+            ensure!(count <= MAX_CALLS, "the code passed the limit of {MAX_CALLS} tool calls");
             inquiry.report_progress(
                 Object::default().with("progress", Raw::of(&count)).with("message", Raw::of(&name)),
             );

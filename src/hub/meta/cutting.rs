@@ -6,6 +6,7 @@ use crate::hub::bridge::text_block;
 use crate::store::results::{self, StoredResult};
 use crate::supervisor::Caller;
 use crate::wire::Raw;
+use bytes::Bytes;
 use serde_json::json;
 
 /// In characters.
@@ -26,18 +27,9 @@ impl Session {
         }
         let mut fields = result.object().unwrap_or_default();
         let blocks = fields.get("content").and_then(Raw::items).unwrap_or_default();
-        let text_in = |block: &Raw| {
-            let text = block.member("resource").as_ref().unwrap_or(block).member("text");
-            // The hub's own note would be lost at the end, and would spoil JSON.
-            text.filter(|text| text.size() > 500 || !text.text().starts_with("\"[khabot] "))
-        };
-        // Text that cannot be decoded, for a lone surrogate, is kept with its escapes.
-        let texts = blocks
-            .iter()
-            .filter_map(text_in)
-            .map(|text| text.string().unwrap_or(text.text().into()).into_owned());
-        let (mut text, structured) =
-            (Vec::from_iter(texts).join("\n"), fields.get("structuredContent").cloned());
+        let (mut texts, mut others) = (Vec::new(), Vec::new());
+        blocks.into_iter().for_each(|block| text_of(&block).map_or_else(|| others.push(block), |text| texts.push(text)));
+        let (mut text, structured) = (texts.join("\n"), fields.get("structuredContent").cloned());
         let is_long = |text: &str| text.chars().nth(LIMIT).is_some();
         match &structured {
             _ if is_long(&text) => {}
@@ -50,6 +42,8 @@ impl Session {
             (random_id()[..16].to_owned(), text.chars().count(), format!("{text:.PAGE$}"));
         let (folder, name) = (self.hub.home.results(), key(caller, &id));
         let small = structured.clone().filter(|data| data.size() <= LIMIT);
+        let reach = if structured.is_some() { " A path also reaches the structured content." } else { "" };
+        let structured = structured.or_else(|| json_blocks(&texts));
         let saving = tokio::task::spawn_blocking(move || {
             results::save(
                 &folder,
@@ -59,12 +53,11 @@ impl Session {
         });
         let rest = match saving.await.map_err(anyhow::Error::from).flatten() {
             Ok(()) => {
-                format!("Use read_result with id \"{id}\" and offset {PAGE}, a pattern or a path.")
+                format!("Use read_result with id \"{id}\" and offset {PAGE}, a pattern or a path.{reach}")
             }
             Err(error) => format!("The rest could not be kept: {error:#}."),
         };
         let note = format!("[Cut at {PAGE} of {length} characters. {rest}]");
-        let others = blocks.into_iter().filter(|block| text_in(block).is_none());
         let blocks: Vec<_> =
             [text_block(&format!("{preview}\n{note}")).into()].into_iter().chain(others).collect();
         // Some clients show a model only the structured content.
@@ -76,4 +69,22 @@ impl Session {
         fields.set("content", Raw::array(&blocks));
         fields.with("structuredContent", handle).into()
     }
+}
+
+/// What a model would read of a block. None for media, and for the hub's own note, which would be
+/// lost at the end.
+fn text_of(block: &Raw) -> Option<String> {
+    // As bytes, a string can be decoded even if it has a lone surrogate.
+    let field = |owner: &Raw, key| Some(String::from_utf8_lossy(&owner.member(key)?.decode::<Bytes>()?).into_owned());
+    match block.member("resource") {
+        Some(resource) => Some(format!("[{}]\n{}", field(&resource, "uri")?, field(&resource, "text")?)),
+        None if block.member("type")?.is_text("resource_link") => Some(block.text().into()),
+        None => field(block, "text").filter(|text| text.len() > 500 || !text.starts_with("[khabot] ")),
+    }
+}
+
+/// Of several blocks, the one that is JSON, or a list of those that are.
+fn json_blocks(texts: &[String]) -> Option<Raw> {
+    let parsed: Vec<_> = texts.iter().filter(|_| texts.len() > 1).filter_map(|text| Raw::parse(text).ok()).collect();
+    if parsed.len() > 1 { Some(Raw::array(&parsed)) } else { parsed.into_iter().next() }
 }

@@ -2,8 +2,12 @@
 //!
 //! A path is `$.a.b[0]`, with `[-1]`, `[2:5]`, `[*]`, `["a b"]` and `..name`, or a JSON Pointer.
 
-use crate::wire::Raw;
-use anyhow::{Context, Result, bail};
+use crate::wire::{MAX_FRAME, Raw};
+use anyhow::{Context, Result, bail, ensure};
+
+/// Each level is parsed again for each of its ancestors.
+const MAX_DESCENT: usize = 64;
+const MAX_STEPS: usize = 128;
 
 #[derive(Debug, PartialEq)]
 enum Step {
@@ -16,8 +20,7 @@ enum Step {
 }
 
 pub fn select(json: &Raw, path: &str) -> Result<Raw> {
-    let steps = parse(path.trim())
-        .with_context(|| format!("`{path}` is not a path such as $.items[0:5].name"))?;
+    let steps = parse(path.trim()).filter(|steps| steps.len() <= MAX_STEPS).with_context(|| format!("`{path}` is not a path such as $.items[0:5].name"))?;
     let mut values = vec![json.clone()];
     for step in &steps {
         let next: Vec<_> = values.iter().flat_map(|value| take(value, step)).collect();
@@ -26,6 +29,7 @@ pub fn select(json: &Raw, path: &str) -> Result<Raw> {
         }
         values = next;
     }
+    ensure!(values.iter().map(Raw::size).sum::<usize>() <= MAX_FRAME, "the path picks too much");
     let is_one = steps.iter().all(|step| matches!(step, Step::Key(_)));
     Ok(if is_one { values.swap_remove(0) } else { Raw::array(&values) })
 }
@@ -63,8 +67,13 @@ fn take(value: &Raw, step: &Step) -> Vec<Raw> {
             .object()
             .map_or(items, |members| members.iter().map(|(_, member)| member.clone()).collect()),
         Step::Descend => {
-            let inside = take(value, &Step::Every).into_iter().flat_map(|inner| take(&inner, step));
-            [value.clone()].into_iter().chain(inside).collect()
+            let (mut found, mut waiting) = (Vec::new(), vec![(value.clone(), 0)]);
+            while let Some((value, depth)) = waiting.pop() {
+                let inside = if depth < MAX_DESCENT { take(&value, &Step::Every) } else { Vec::new() };
+                waiting.extend(inside.into_iter().rev().map(|inner| (inner, depth + 1)));
+                found.push(value);
+            }
+            found
         }
     }
 }
@@ -136,8 +145,9 @@ mod tests {
         ] {
             assert_eq!(select(&JSON, path).unwrap().text(), expected);
         }
-        assert_eq!(
-            select(&JSON, "x").unwrap_err().to_string(),
+        let deep = Raw::parse(&("[".repeat(10_000) + &"]".repeat(10_000))).unwrap();
+        assert_eq!(select(&deep, "$..n").unwrap_err().to_string(), "there is no `n` in a list of 1");
+        assert_eq!(select(&JSON, "x").unwrap_err().to_string(),
             "there is no `x` in an object with: a, b c"
         );
     }

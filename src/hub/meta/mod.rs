@@ -1,5 +1,6 @@
 //! The five tools of the hub itself, through which a model reaches all the others.
 
+mod arguments;
 mod code;
 mod cutting;
 mod directory;
@@ -70,15 +71,17 @@ impl Session {
     ) -> Result<Outcome, Stop> {
         found.reach.check()?;
         found.entry().check_denial(&params, via)?;
-        self.permit(inquiry, found.entry(), &params).await?;
-        let arguments = checked_arguments(found.entry(), &params)?;
+        self.permit(inquiry, found.entry(), via, &params).await?;
+        let arguments = arguments::of_meta_tool(found.entry(), &params)?;
         let result = match tool {
             MetaTool::Search => self.search_tool(&arguments).await?,
             MetaTool::ReadResult => self.read_result(&record.caller, arguments).await?,
-            MetaTool::RunCode if !via.is_in_code => self.run_code(inquiry, &arguments).await?,
+            MetaTool::RunCode if !via.is_in_code => self.run_code(inquiry, &arguments).await,
             MetaTool::Call | MetaTool::CallReadOnly if !via.is_wrapped => {
-                let (name, inner) =
-                    (arguments.get("name").cloned(), arguments.get("arguments").cloned());
+                let (name, inner) = (arguments.get("name").cloned(), arguments.get("arguments").cloned());
+                if !name.as_ref().is_some_and(|name| name.text().starts_with('"')) || inner.as_ref().is_some_and(|inner| !inner.is_object()) {
+                    return Err(mistake("`name` must be text, and `arguments` an object").into());
+                }
                 // What else the request carries, such as answers to questions, is the inner call's.
                 let params = params
                     .with("name", name.unwrap_or(Raw::NULL))
@@ -109,31 +112,8 @@ impl Session {
     }
 }
 
-/// Less what models write for "none", and with an object that came as a JSON string decoded.
-fn checked_arguments(tool: &Entry, params: &Object) -> Result<Object, Setback> {
-    let given =
-        params.get("arguments").filter(|given| **given != Raw::NULL).map_or(Raw::EMPTY, decoded);
-    let Some(mut arguments) = given.object().filter(|members| members.repeated_key().is_none())
-    else {
-        return Err(mistake("the arguments must be an object, with each key once"));
-    };
-    arguments.retain(|key, value| {
-        if key == "arguments" {
-            *value = decoded(value);
-        }
-        *value != Raw::NULL
-    });
-    tool.check_arguments(&arguments.clone().into())?;
-    Ok(arguments)
-}
-
-fn decoded(value: &Raw) -> Raw {
-    let inside = value.string().and_then(|text| Raw::parse(&text).ok());
-    inside.filter(Raw::is_object).unwrap_or_else(|| value.clone())
-}
-
 /// Something that the model can put right.
-pub(super) fn mistake(text: impl ToString) -> Setback {
+fn mistake(text: impl ToString) -> Setback {
     Setback::new(Verdict::Error, text)
 }
 

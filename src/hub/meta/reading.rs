@@ -87,7 +87,9 @@ fn matches(text: &str, pattern: &str) -> Result<String> {
         let end = text[matched..latest].find('\n').map_or(latest, |at| matched + at + 1);
         characters += text[shown..start].chars().count();
         writeln!(lines, "{characters}: {}", text[start..end].trim_end())?;
-        (shown, characters) = (end, characters + text[start..end].chars().count());
+        // Searching again inside a long match would read the rest of its line each time.
+        shown = end.max(found.end());
+        characters += text[start..shown].chars().count();
     }
     Ok(lines + "[There are more matches.]")
 }

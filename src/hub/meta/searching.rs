@@ -115,6 +115,7 @@ impl Session {
     /// For a model that named a tool that is not there.
     pub(in crate::hub) async fn nearest_tools(&self, name: &str) -> Stop {
         let view = self.reach().view.clone();
+        let meta = did_you_mean(name, view.meta.iter().map(|(_, entry)| entry.name.as_str()));
         let misspelt = nearest(name, view.listed(Kind::Tools).map(|entry| entry.name.as_str()));
         let found = self
             .find_tools(&format!("{} {name}", misspelt.unwrap_or_default()), None, Some(3))
@@ -127,7 +128,7 @@ impl Session {
             )
         };
         let lines: String = found.into_iter().flat_map(|matches| matches.tools).map(line).collect();
-        mistake(format!("there is no tool called `{name:.200}`. `tool_search` gives the schemas of the nearest:{lines}")).into()
+        mistake(format!("there is no tool called `{name:.200}`. `tool_search` gives the schemas of the nearest:{lines}{meta}")).into()
     }
 }
 
