@@ -21,7 +21,9 @@ impl View {
             Self::all(view, Kind::Tools).map(|entry| {
                 (
                     &entry.name,
-                    &entry.definition, entry.standing, entry.is_listed(),
+                    &entry.definition,
+                    entry.standing,
+                    entry.is_listed(),
                     &view.sources[entry.source].server.name,
                 )
             })

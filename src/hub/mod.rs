@@ -35,9 +35,9 @@ use crate::config::{Home, SettingsFile};
 use crate::search::Search;
 use crate::supervisor::Supervisor;
 use audit::Audit;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
-use foldhash::HashMap;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
@@ -74,7 +74,7 @@ impl Hub {
             views: Mutex::default(),
             kept_views: Mutex::default(),
             search: Search::default(),
-code_turns: Mutex::default(),
+            code_turns: Mutex::default(),
             activity: Mutex::new(Activity {
                 sessions: 0,
                 calls: 0,

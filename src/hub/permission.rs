@@ -48,8 +48,14 @@ impl Session {
             "{} That needs the user's approval, or an `allow` rule that names it",
             ask.reason
         );
-        self.confirm(inquiry, tool, via, &format!("{} {}", wording(tool, params), ask.reason), &need)
-            .await
+        self.confirm(
+            inquiry,
+            tool,
+            via,
+            &format!("{} {}", wording(tool, params), ask.reason),
+            &need,
+        )
+        .await
     }
 
     /// Only the client's user can say yes. Nothing that a model writes in a call counts.
@@ -64,7 +70,8 @@ impl Session {
         match &inquiry.consent {
             // The command line asks between two tries, and the code would run twice.
             Consent::Given | Consent::Wanted(_) if via.is_in_code => {
-                return Err(tool.refusal(&format!("{need}, which the command line cannot give inside code")));
+                return Err(tool
+                    .refusal(&format!("{need}, which the command line cannot give inside code")));
             }
             Consent::Given => return Ok(()),
             Consent::Wanted(open) => {

@@ -164,7 +164,8 @@ impl Session {
 
     async fn tool_called(&self, name: &str, via: Via) -> Result<Found, Stop> {
         let Some(found) = self.known(Kind::Tools, name) else {
-            let of_app = via.is_direct().then(|| self.called_by_app(&self.reach().view, name)).flatten();
+            let of_app =
+                via.is_direct().then(|| self.called_by_app(&self.reach().view, name)).flatten();
             return self.find(Kind::Tools, of_app.as_deref().unwrap_or(name)).await;
         };
         match &found.reach.workspace {

@@ -9,8 +9,21 @@ use serde_json::{Map, Value, json};
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Keywords whose value is a schema or a list of them, and those whose members are.
 const NESTED: [&str; 15] = [
-    "additionalItems", "additionalProperties", "allOf", "anyOf", "contains", "contentSchema", "else", "items", "not", "oneOf",
-    "prefixItems", "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties",
+    "additionalItems",
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "contains",
+    "contentSchema",
+    "else",
+    "items",
+    "not",
+    "oneOf",
+    "prefixItems",
+    "propertyNames",
+    "then",
+    "unevaluatedItems",
+    "unevaluatedProperties",
 ];
 const NAMED: [&str; 4] = ["dependencies", "dependentSchemas", "patternProperties", "properties"];
 /// Copies of definitions can multiply, so past this many times its size a `$ref` says only its type.
@@ -26,7 +39,9 @@ pub fn repaired(schema: &Raw) -> Raw {
     let Some(original) = may_need_it.then(|| schema.decode::<Value>()).flatten() else {
         return schema.clone();
     };
-    let mut plain = Repair { root: &original, open: vec!["#"], room: LEAST_ROOM + MAX_GROWTH * schema.size() }.part(&original, 0);
+    let mut plain =
+        Repair { root: &original, open: vec!["#"], room: LEAST_ROOM + MAX_GROWTH * schema.size() }
+            .part(&original, 0);
     if let Some(root) = plain.as_object_mut() {
         flatten(root);
         root.retain(|keyword, _| !["not", "enum"].contains(&keyword.as_str()));
@@ -60,7 +75,8 @@ impl<'a> Repair<'a> {
             let value = match (keyword.as_str(), value) {
                 ("$ref" | "$defs" | "definitions" | "discriminator", _) => continue,
                 ("required", Value::Array(names)) => {
-                    let inherited = plain.get("required").and_then(Value::as_array).into_iter().flatten();
+                    let inherited =
+                        plain.get("required").and_then(Value::as_array).into_iter().flatten();
                     inherited.filter(|name| !names.contains(name)).chain(names).cloned().collect()
                 }
                 // A definition that says less could match twice, or fail to exclude.
@@ -103,9 +119,7 @@ impl<'a> Repair<'a> {
         let is_open = self.open.contains(&reference) || depth > MAX_DEPTH || self.room == 0;
         self.room = self.room.saturating_sub(if is_open { 0 } else { whole.to_string().len() });
         if is_open || self.room == 0 {
-            let outline = target
-                .iter()
-                .filter(|(keyword, _)| *keyword == "type");
+            let outline = target.iter().filter(|(keyword, _)| *keyword == "type");
             return outline.map(|(keyword, value)| (keyword.clone(), value.clone())).collect();
         }
         self.open.push(reference);
@@ -210,7 +224,9 @@ mod tests {
     #[test]
     fn copies_of_a_definition_are_bounded_and_no_reference_is_left() {
         let reference = json!({"$ref": "#/$defs/big"});
-        let properties = Map::from_iter((0..300).map(|name| (name.to_string(), json!({"propertyNames": reference}))));
+        let properties = Map::from_iter(
+            (0..300).map(|name| (name.to_string(), json!({"propertyNames": reference}))),
+        );
         let big = json!({"type": "integer", "enum": Vec::from_iter(0..600)});
         let schema = Raw::from(json!({"properties": properties, "$defs": {"big": big}}));
         let plain = repaired(&schema);

@@ -73,7 +73,14 @@ impl Index {
             let fields =
                 fields.map(|text| index.words_of(&text[..text.floor_char_boundary(MAX_FIELD)]));
             let [name, server, description, parameter_names, _] = &fields;
-            let Document { server: server_name, own_name, description: text, schema, is_read_only, .. } = document;
+            let Document {
+                server: server_name,
+                own_name,
+                description: text,
+                schema,
+                is_read_only,
+                ..
+            } = document;
             for key in distinct([skeleton(&document.name), skeleton(&own_name)]) {
                 index.by_name.entry(key).or_default().push(index.tools.len());
             }

@@ -22,6 +22,8 @@ use tokio::task::spawn_blocking;
 const MAX_TOKENS: (usize, usize) = (128, 48);
 /// How many new words of a query get a vector. Each costs as much as three words of a sentence.
 const MAX_NEW_WORDS: usize = 4;
+/// How much of a query's vector is its first clause's.
+const LEAD_SHARE: f32 = 0.3;
 /// In bytes of text. A search that comes in between waits for one batch.
 const BATCH: usize = 3000;
 const BATCH_LIMIT: Duration = Duration::from_secs(120);
@@ -134,10 +136,21 @@ impl Model {
             query.words.iter().map(|word| cache.lock().get(&word.text)).collect();
         let is_new = |at: &usize| words[*at].is_none() && has_meaning(&query.words[*at].text);
         let new: Vec<_> = (0..words.len()).filter(is_new).take(MAX_NEW_WORDS).collect();
-        let texts: Vec<_> =
-            new.iter().map(|at| &*query.words[*at].text).chain([&*sentence]).collect();
+        let texts: Vec<_> = new
+            .iter()
+            .map(|at| &*query.words[*at].text)
+            .chain(query.lead())
+            .chain([&*sentence])
+            .collect();
         let mut vectors = self.embed(&texts, MAX_TOKENS.1).await?;
-        let sentence = vectors.pop().context("the sentence has a vector")?;
+        let mut sentence = vectors.pop().context("the sentence has a vector")?;
+        if let Some(lead) = vectors.get(new.len()) {
+            let blend = sentence
+                .values()
+                .zip(lead.values())
+                .map(|(whole, lead)| whole + LEAD_SHARE * (lead - whole));
+            sentence = Vector::new(&Vec::from_iter(blend));
+        }
         new.into_iter().zip(vectors).for_each(|(at, vector)| words[at] = Some(vector));
         Ok(meaning.sense(sentence, words))
     }

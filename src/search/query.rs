@@ -9,6 +9,8 @@ const MAX_WORDS: usize = 64;
 /// The model's time grows with each token, so a query longer than this loses its stop words.
 const LONG: usize = 200;
 
+const MAX_LEAD: usize = 80;
+
 pub struct Query<'a> {
     pub text: &'a str,
     pub words: Vec<QueryWord>,
@@ -42,6 +44,16 @@ impl<'a> Query<'a> {
         let spelt_out =
             |word: &str| if is_identifier(word) { words::phrase(word) } else { word.into() };
         Vec::from_iter(self.text.split_whitespace().filter(is_kept).map(spelt_out)).join(" ")
+    }
+
+    /// The first clause, after any label such as "files:". A query that rambles or offers
+    /// alternatives says there what it wants most. None if that is all of it, or is long.
+    pub fn lead(&self) -> Option<&'a str> {
+        let request = self.text.split_once(": ").map_or(self.text, |(_, request)| request);
+        let end =
+            [" or ", " + ", ", ", ". ", "? "].iter().filter_map(|mark| request.find(mark)).min();
+        Some(&request[..end.unwrap_or(request.len())])
+            .filter(|lead| lead.len() < self.text.len().min(MAX_LEAD))
     }
 
     /// The tools that it names outright, in a group for each name.

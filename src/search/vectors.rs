@@ -58,7 +58,9 @@ impl Cache {
     pub fn open(path: PathBuf) -> Self {
         // Those of other models.
         let siblings = path.parent().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
-        for other in siblings.filter(|other| other.file_name().as_encoded_bytes().starts_with(b"vectors-") && other.path() != path) {
+        for other in siblings.filter(|other| {
+            other.file_name().as_encoded_bytes().starts_with(b"vectors-") && other.path() != path
+        }) {
             _ = std::fs::remove_file(other.path());
         }
         let bytes = std::fs::read(&path).unwrap_or_default();

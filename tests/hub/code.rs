@@ -16,7 +16,7 @@ fn code_searches_calls_and_returns_only_what_matters() {
     for (source, expected) in [
         ("1 + 1", "2"),
         ("async () => ({a: new Set([1n])})", r#"{"a":[1]}"#),
-("tools.m__crash", "[a tool; call it, or see its schema with tools.tool_search]"),
+        ("tools.m__crash", "[a tool; call it, or see its schema with tools.tool_search]"),
         ("console.log('a', {b: 1}); return 'c'", "a {\"b\":1}\nc"),
         (
             "const {tools: [t]} = await tools.tool_search({query: 'echo'}); return tools[t.name]({text: 'hi'})",
@@ -79,7 +79,10 @@ fn what_goes_wrong_ends_with_a_clear_error() {
         ),
         ("new ArrayBuffer(2 ** 30)", "out of memory"),
         ("const f = () => f(); f()", "stack"),
-        ("console.log('began'); for (;;) await tools.m__echo({text: ''})", "began\nthe code passed the limit of 1000"),
+        (
+            "console.log('began'); for (;;) await tools.m__echo({text: ''})",
+            "began\nthe code passed the limit of 1000",
+        ),
         ("[1].forEach(async () => await tools.m__fail()); 'fine'", "not awaited: Error: m__fail"),
         ("throw new Error('CUDA out of memory')", "CUDA"),
         ("await new Promise(() => {})", "nothing will settle"),
@@ -98,6 +101,9 @@ fn what_goes_wrong_ends_with_a_clear_error() {
 fn the_command_line_never_runs_code_twice_to_ask() {
     let hub = Hub::of(&[("m", "good")]);
     hub.also(json!({"permissions": {"ask": ["m__pid"]}}));
-    assert_has(hub.fails(&["call", "run_code", "code=await tools.m__pid()", "--yes"]), &["inside code"]);
+    assert_has(
+        hub.fails(&["call", "run_code", "code=await tools.m__pid()", "--yes"]),
+        &["inside code"],
+    );
     assert!(hub.journal("m", "tools/call").is_empty());
 }

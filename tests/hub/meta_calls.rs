@@ -172,13 +172,20 @@ fn a_large_result_is_cut_and_can_be_read_in_pages_by_pattern_and_by_path() {
 fn cutting_keeps_what_each_block_was() {
     let hub = Hub::of(&[("m", "good")]);
     let mut editor = hub.editor_with(&[]);
-    let file = json!({"type": "resource", "resource": {"uri": "file:///a", "text": "x".repeat(30_000)}});
+    let file =
+        json!({"type": "resource", "resource": {"uri": "file:///a", "text": "x".repeat(30_000)}});
     let result = json!({"content": [{"type": "text", "text": "ODD\nline"}, {"type": "text", "text": "[1, 2]"}, file]});
-    let cut = editor.call("tool_call", wrapped("m__raw", json!({"text": result.to_string().replace("ODD", "\\ud83d")})));
+    let cut = editor.call(
+        "tool_call",
+        wrapped("m__raw", json!({"text": result.to_string().replace("ODD", "\\udc00")})),
+    );
     assert_has(text(&cut), &["\nline\n[1, 2]\n[file:///a]\nxxx"]);
     let id = &cut["structuredContent"]["id"];
     assert_eq!(editor.says("read_result", json!({"id": id, "path": "[1]"})), "2");
-    assert_eq!(editor.says("read_result", json!({"id": id, "pattern": ".*x.*"})).lines().count(), 1);
+    assert_eq!(
+        editor.says("read_result", json!({"id": id, "pattern": ".*x.*"})).lines().count(),
+        1
+    );
 }
 
 #[test]

@@ -24,7 +24,11 @@ const MEMORY_LIMIT: usize = 256 << 20;
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Report {
-    Call { id: u32, name: String, arguments: Box<RawValue> },
+    Call {
+        id: u32,
+        name: String,
+        arguments: Box<RawValue>,
+    },
     Log(String),
     /// None for `undefined`.
     Done(Option<String>),
@@ -38,9 +42,14 @@ pub fn main() -> Result<()> {
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     let runtime = Runtime::new()?;
     runtime.set_memory_limit(MEMORY_LIMIT);
-    runtime.set_host_promise_rejection_tracker(Some(Box::new(|context, promise, reason, is_handled| {
-        _ = context.globals().get::<_, Function>("$rejected").and_then(|note| note.call::<_, ()>((promise, reason, is_handled)));
-    })));
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(
+        |context, promise, reason, is_handled| {
+            _ = context
+                .globals()
+                .get::<_, Function>("$rejected")
+                .and_then(|note| note.call::<_, ()>((promise, reason, is_handled)));
+        },
+    )));
     if let Err(error) = Context::full(&runtime)?.with(run) {
         let text = format!("{error:#}");
         let is_memory = text.contains("out of memory") || text.contains("Allocation");

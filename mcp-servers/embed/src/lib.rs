@@ -24,7 +24,10 @@ const MAX_THREADS: usize = 4;
 pub async fn serve() -> Result<()> {
     let threads = std::thread::available_parallelism()?.get().min(MAX_THREADS);
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
-    Toolbox::new("embed", Mutex::default()).blocking("embed", Effect::Reads, Embed::run).serve_stdio().await
+    Toolbox::new("embed", Mutex::default())
+        .blocking("embed", Effect::Reads, Embed::run)
+        .serve_stdio()
+        .await
 }
 
 struct Model {
@@ -35,7 +38,8 @@ struct Model {
 
 impl Model {
     fn load(folder: &Path) -> Result<Self> {
-        let (tokenizer, bert) = rayon::join(|| tokenizers::from_file(folder.join(FILES[1])), || Bert::load(folder));
+        let (tokenizer, bert) =
+            rayon::join(|| tokenizers::from_file(folder.join(FILES[1])), || Bert::load(folder));
         let tokenizer = tokenizer.map_err(anyhow::Error::from_boxed).context(FILES[1])?;
         Ok(Self { folder: folder.into(), tokenizer, bert: bert? })
     }
@@ -44,7 +48,16 @@ impl Model {
         let (mut truncation, mut options) = (TruncationParams::default(), EncodeOptions::default());
         truncation.max_length = max_tokens.max(3).min(self.bert.max_tokens());
         (options.truncation, options.padding) = (Override::With(truncation), Override::Off);
-        let encode = |text: &String| Ok(self.tokenizer.encode(text.as_str(), &options).wait()?.iter().flat_map(Encoding::ids).copied().collect());
+        let encode = |text: &String| {
+            Ok(self
+                .tokenizer
+                .encode(text.as_str(), &options)
+                .wait()?
+                .iter()
+                .flat_map(Encoding::ids)
+                .copied()
+                .collect())
+        };
         let tokens: tokenizers::Result<_> = texts.iter().map(encode).collect();
         self.bert.embed(tokens.map_err(anyhow::Error::from_boxed)?)
     }
@@ -65,9 +78,16 @@ impl Embed {
     fn run(self, loaded: &Mutex<Option<Model>>, _: &Call) -> Result<CallToolResult> {
         ensure!(self.texts.len() <= MAX_TEXTS, "there are more than {MAX_TEXTS} texts");
         let mut loaded = loaded.lock();
-        let load = || Model::load(&self.model).with_context(|| format!("cannot load the model in {}", self.model.display()));
-        let model = loaded.take().filter(|model| model.folder == self.model).map_or_else(load, Ok)?;
+        let load = || {
+            Model::load(&self.model)
+                .with_context(|| format!("cannot load the model in {}", self.model.display()))
+        };
+        let model =
+            loaded.take().filter(|model| model.folder == self.model).map_or_else(load, Ok)?;
         let vectors = loaded.insert(model).embed(&self.texts, self.max_tokens)?;
-        content::text(BASE64_STANDARD.encode(Vec::from_iter(vectors.iter().flat_map(|value| value.to_le_bytes()))))
+        content::text(
+            BASE64_STANDARD
+                .encode(Vec::from_iter(vectors.iter().flat_map(|value| value.to_le_bytes()))),
+        )
     }
 }

@@ -28,7 +28,10 @@ pub fn report(view: &View, server: Option<&str>, editor: &Session, problems: Vec
         profile,
         seen.view.listed(Kind::Tools).map(|entry| entry.offered(Kind::Tools, Era::Legacy)),
     );
-    let listed = cost(profile, seen.view.exposed(Era::Legacy, seen.view.policy.exposure != Exposure::Direct).into_iter());
+    let listed = cost(
+        profile,
+        seen.view.exposed(Era::Legacy, seen.view.policy.exposure != Exposure::Direct).into_iter(),
+    );
     Tools {
         tools: entries.iter().map(|entry| ToolSummary::of(view, entry)).collect(),
         servers: entries.chunk_by(|a, b| a.source == b.source).map(of_server).collect(),

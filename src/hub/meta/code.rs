@@ -31,7 +31,13 @@ const MAX_LOG: usize = 8 << 20;
 impl Session {
     pub(super) async fn run_code(&self, inquiry: &Inquiry, arguments: &Object) -> Raw {
         let principal = self.reach().caller.principal.clone();
-        let turns = self.hub.code_turns.lock().entry(principal).or_insert_with(|| Semaphore::new(RUNS_AT_ONCE).into()).clone();
+        let turns = self
+            .hub
+            .code_turns
+            .lock()
+            .entry(principal)
+            .or_insert_with(|| Semaphore::new(RUNS_AT_ONCE).into())
+            .clone();
         // Kept here, so that it still tells what was done if the code is stopped.
         let mut log = String::new();
         let run = async {
@@ -46,7 +52,12 @@ impl Session {
         }
     }
 
-    async fn attend_code(&self, inquiry: &Inquiry, code: &Raw, log: &mut String) -> Result<Option<String>> {
+    async fn attend_code(
+        &self,
+        inquiry: &Inquiry,
+        code: &Raw,
+        log: &mut String,
+    ) -> Result<Option<String>> {
         let mut command = Command::new(running_executable()?);
         command.arg0(khabot_code::NAME).env_clear().current_dir("/").kill_on_drop(true);
         let mut child =
@@ -87,7 +98,11 @@ impl Session {
             let (id, name, arguments) = match report {
                 Report::Call { id, name, arguments } => (id, name, Raw::from(&*arguments)),
                 Report::Log(line) => {
-                    ensure!(log.len() + line.len() <= MAX_LOG, "the code printed more than {} MiB", MAX_LOG >> 20);
+                    ensure!(
+                        log.len() + line.len() <= MAX_LOG,
+                        "the code printed more than {} MiB",
+                        MAX_LOG >> 20
+                    );
                     log.extend([&line, "\n"]);
                     continue;
                 }

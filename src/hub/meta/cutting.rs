@@ -28,7 +28,9 @@ impl Session {
         let mut fields = result.object().unwrap_or_default();
         let blocks = fields.get("content").and_then(Raw::items).unwrap_or_default();
         let (mut texts, mut others) = (Vec::new(), Vec::new());
-        blocks.into_iter().for_each(|block| text_of(&block).map_or_else(|| others.push(block), |text| texts.push(text)));
+        blocks.into_iter().for_each(|block| {
+            text_of(&block).map_or_else(|| others.push(block), |text| texts.push(text))
+        });
         let (mut text, structured) = (texts.join("\n"), fields.get("structuredContent").cloned());
         let is_long = |text: &str| text.chars().nth(LIMIT).is_some();
         match &structured {
@@ -42,7 +44,8 @@ impl Session {
             (random_id()[..16].to_owned(), text.chars().count(), format!("{text:.PAGE$}"));
         let (folder, name) = (self.hub.home.results(), key(caller, &id));
         let small = structured.clone().filter(|data| data.size() <= LIMIT);
-        let reach = if structured.is_some() { " A path also reaches the structured content." } else { "" };
+        let reach =
+            if structured.is_some() { " A path also reaches the structured content." } else { "" };
         let structured = structured.or_else(|| json_blocks(&texts));
         let saving = tokio::task::spawn_blocking(move || {
             results::save(
@@ -53,7 +56,9 @@ impl Session {
         });
         let rest = match saving.await.map_err(anyhow::Error::from).flatten() {
             Ok(()) => {
-                format!("Use read_result with id \"{id}\" and offset {PAGE}, a pattern or a path.{reach}")
+                format!(
+                    "Use read_result with id \"{id}\" and offset {PAGE}, a pattern or a path.{reach}"
+                )
             }
             Err(error) => format!("The rest could not be kept: {error:#}."),
         };
@@ -75,16 +80,23 @@ impl Session {
 /// lost at the end.
 fn text_of(block: &Raw) -> Option<String> {
     // As bytes, a string can be decoded even if it has a lone surrogate.
-    let field = |owner: &Raw, key| Some(String::from_utf8_lossy(&owner.member(key)?.decode::<Bytes>()?).into_owned());
+    let field = |owner: &Raw, key| {
+        Some(String::from_utf8_lossy(&owner.member(key)?.decode::<Bytes>()?).into_owned())
+    };
     match block.member("resource") {
-        Some(resource) => Some(format!("[{}]\n{}", field(&resource, "uri")?, field(&resource, "text")?)),
+        Some(resource) => {
+            Some(format!("[{}]\n{}", field(&resource, "uri")?, field(&resource, "text")?))
+        }
         None if block.member("type")?.is_text("resource_link") => Some(block.text().into()),
-        None => field(block, "text").filter(|text| text.len() > 500 || !text.starts_with("[khabot] ")),
+        None => {
+            field(block, "text").filter(|text| text.len() > 500 || !text.starts_with("[khabot] "))
+        }
     }
 }
 
 /// Of several blocks, the one that is JSON, or a list of those that are.
 fn json_blocks(texts: &[String]) -> Option<Raw> {
-    let parsed: Vec<_> = texts.iter().filter(|_| texts.len() > 1).filter_map(|text| Raw::parse(text).ok()).collect();
+    let parsed: Vec<_> =
+        texts.iter().filter(|_| texts.len() > 1).filter_map(|text| Raw::parse(text).ok()).collect();
     if parsed.len() > 1 { Some(Raw::array(&parsed)) } else { parsed.into_iter().next() }
 }

@@ -20,7 +20,9 @@ enum Step {
 }
 
 pub fn select(json: &Raw, path: &str) -> Result<Raw> {
-    let steps = parse(path.trim()).filter(|steps| steps.len() <= MAX_STEPS).with_context(|| format!("`{path}` is not a path such as $.items[0:5].name"))?;
+    let steps = parse(path.trim())
+        .filter(|steps| steps.len() <= MAX_STEPS)
+        .with_context(|| format!("`{path}` is not a path such as $.items[0:5].name"))?;
     let mut values = vec![json.clone()];
     for step in &steps {
         let next: Vec<_> = values.iter().flat_map(|value| take(value, step)).collect();
@@ -69,7 +71,8 @@ fn take(value: &Raw, step: &Step) -> Vec<Raw> {
         Step::Descend => {
             let (mut found, mut waiting) = (Vec::new(), vec![(value.clone(), 0)]);
             while let Some((value, depth)) = waiting.pop() {
-                let inside = if depth < MAX_DESCENT { take(&value, &Step::Every) } else { Vec::new() };
+                let inside =
+                    if depth < MAX_DESCENT { take(&value, &Step::Every) } else { Vec::new() };
                 waiting.extend(inside.into_iter().rev().map(|inner| (inner, depth + 1)));
                 found.push(value);
             }
@@ -146,8 +149,12 @@ mod tests {
             assert_eq!(select(&JSON, path).unwrap().text(), expected);
         }
         let deep = Raw::parse(&("[".repeat(10_000) + &"]".repeat(10_000))).unwrap();
-        assert_eq!(select(&deep, "$..n").unwrap_err().to_string(), "there is no `n` in a list of 1");
-        assert_eq!(select(&JSON, "x").unwrap_err().to_string(),
+        assert_eq!(
+            select(&deep, "$..n").unwrap_err().to_string(),
+            "there is no `n` in a list of 1"
+        );
+        assert_eq!(
+            select(&JSON, "x").unwrap_err().to_string(),
             "there is no `x` in an object with: a, b c"
         );
     }

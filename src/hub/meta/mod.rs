@@ -78,8 +78,11 @@ impl Session {
             MetaTool::ReadResult => self.read_result(&record.caller, arguments).await?,
             MetaTool::RunCode if !via.is_in_code => self.run_code(inquiry, &arguments).await,
             MetaTool::Call | MetaTool::CallReadOnly if !via.is_wrapped => {
-                let (name, inner) = (arguments.get("name").cloned(), arguments.get("arguments").cloned());
-                if !name.as_ref().is_some_and(|name| name.text().starts_with('"')) || inner.as_ref().is_some_and(|inner| !inner.is_object()) {
+                let (name, inner) =
+                    (arguments.get("name").cloned(), arguments.get("arguments").cloned());
+                if !name.as_ref().is_some_and(|name| name.text().starts_with('"'))
+                    || inner.as_ref().is_some_and(|inner| !inner.is_object())
+                {
                     return Err(mistake("`name` must be text, and `arguments` an object").into());
                 }
                 // What else the request carries, such as answers to questions, is the inner call's.
