@@ -21,6 +21,8 @@ pub struct Entry {
     pub rules: Permissions,
     pub standing: Standing,
     pub is_always_listed: bool,
+    /// It is the built-in `bash`, whose rules are held against each command of a line.
+    pub is_shell: bool,
     mirrors: OnceLock<Mirrors>,
     /// None for a schema that cannot be compiled, whose server is then the only judge.
     pub(super) validator: OnceLock<Option<Box<Validator>>>,
@@ -52,6 +54,7 @@ impl Entry {
             mirrors,
             validator,
             is_always_listed: false,
+            is_shell: false,
         })
     }
 

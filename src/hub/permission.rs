@@ -8,8 +8,10 @@ use super::inquiry::{Consent, Inquiry};
 use super::policy::covering;
 use super::relay::Setback;
 use super::road::Via;
+use crate::config::{Permissions, Rule};
 use crate::wire::{Object, Raw};
 use khabot_kit::{ASK_KEY, Ask};
+use khabot_shell::Line;
 use serde_json::json;
 
 /// How much of the arguments a question shows.
@@ -24,12 +26,21 @@ impl Session {
         via: Via,
         params: &Object,
     ) -> Result<(), Setback> {
-        let Some(rule) = covering(&tool.rules.ask, params) else { return Ok(()) };
-        let need = format!("the rule `{}` needs the user's approval", rule.text);
+        let Permissions { deny, ask, .. } = &tool.rules;
+        let need = match (tool.covering(ask, params), deny.iter().chain(ask).next()) {
+            (Some(rule), _) => format!("the rule `{}` needs the user's approval", rule.text),
+            (None, Some(rule)) if tool.shell_line(params).is_some_and(|line| line.is_obscure) => {
+                format!(
+                    "what it runs cannot be held against the rule `{}`, so it needs the user's approval",
+                    rule.text
+                )
+            }
+            _ => return Ok(()),
+        };
         Box::pin(self.confirm(inquiry, tool, via, &wording(tool, params), &need)).await
     }
 
-    /// Settles a built-in server's ask. Only a rule that names its subject stands in for the user.
+    /// Settles a built-in server's ask. Only rules that name its subjects stand in for the user.
     pub(super) async fn grant(
         &self,
         inquiry: &Inquiry,
@@ -38,10 +49,10 @@ impl Session {
         params: &Object,
         ask: &Ask,
     ) -> Result<(), Setback> {
-        let is_named = |subject: &str| {
+        let is_named = |subject: &String| {
             tool.rules.allow.iter().any(|rule| !rule.covers_every_call() && rule.covers(subject))
         };
-        if ask.subject.as_deref().is_some_and(is_named) {
+        if !ask.subjects.is_empty() && ask.subjects.iter().all(is_named) {
             return Ok(());
         }
         let need = format!(
@@ -91,7 +102,7 @@ impl Session {
 
 impl Entry {
     pub(super) fn check_denial(&self, params: &Object, via: Via) -> Result<(), Setback> {
-        match covering(&self.rules.deny, params) {
+        match self.covering(&self.rules.deny, params) {
             Some(rule) => Err(self.refusal(&format!("the user's rule `{}` denies it", rule.text))),
             None => self.check_standing(via),
         }
@@ -107,6 +118,22 @@ impl Entry {
         } else {
             Ok(())
         }
+    }
+
+    /// A rule covers a line for the built-in shell if it covers any command in it.
+    fn covering<'a>(&self, rules: &'a [Rule], params: &Object) -> Option<&'a Rule> {
+        rules.first()?;
+        covering(rules, params).or_else(|| {
+            let line = self.shell_line(params)?;
+            rules.iter().find(|rule| line.spellings.iter().any(|command| rule.covers(command)))
+        })
+    }
+
+    fn shell_line(&self, params: &Object) -> Option<Line> {
+        let arguments =
+            params.get("arguments").filter(|_| self.is_shell)?.decode::<serde_json::Value>();
+        // Of a repeated key this takes the last, as the shell's server does.
+        Some(Line::parse(arguments?["command"].as_str()?))
     }
 
     fn refusal(&self, why: &str) -> Setback {

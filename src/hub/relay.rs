@@ -142,8 +142,16 @@ impl Session {
             // What was approved is the saved definition, and this process may offer another.
             if let Some(name) = errand.checked_tool {
                 Box::pin(link.settled()).await;
+                let gone = || {
+                    Setback::new(
+                        Verdict::Denied,
+                        format!("`{name}` was not run: its server no longer lists it"),
+                    )
+                };
                 self.known(Kind::Tools, name)
-                    .map_or(Ok(()), |found| found.entry().check_standing(errand.via))?;
+                    .ok_or_else(gone)?
+                    .entry()
+                    .check_standing(errand.via)?;
             }
             // A script restarts when it is saved, which is no news.
             let is_restarted = errand.method == "tools/call"

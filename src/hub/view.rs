@@ -141,6 +141,8 @@ impl View {
                 .profile
                 .as_ref()
                 .is_some_and(|profile| profile.always_lists(&spellings));
+            entry.is_shell =
+                claim.name == "bash" && self.sources[entry.source].server.is_built_in();
             entry.name = name;
             is_allowed
         });

@@ -3,7 +3,7 @@
 use super::vectors::Vector;
 
 /// A word with no bearing on the sentence still counts this much.
-const LEAST_SALIENCE: f32 = 0.3;
+const LEAST_SALIENCE: f32 = 0.5;
 /// Keeps the centre of a small vocabulary from lying on its few words.
 const CENTRE_PRIOR: f32 = 20.0;
 

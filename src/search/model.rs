@@ -19,9 +19,9 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 /// Where a tool's text and a query are cut.
-const MAX_TOKENS: (usize, usize) = (128, 48);
+const MAX_TOKENS: (usize, usize) = (128, 64);
 /// How many new words of a query get a vector. Each costs as much as three words of a sentence.
-const MAX_NEW_WORDS: usize = 4;
+const MAX_NEW_WORDS: usize = 8;
 /// How much of a query's vector is its first clause's.
 const LEAD_SHARE: f32 = 0.3;
 /// In bytes of text. A search that comes in between waits for one batch.

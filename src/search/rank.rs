@@ -24,10 +24,10 @@ struct Weights {
 
 const WITH_MODEL: Weights = Weights {
     lexical_for_shortlist: 0.2,
-    lexical: 0.08,
+    lexical: 0.07,
     query_covered: 0.8,
     name_covered: 0.2,
-    gist_covered: 0.2,
+    gist_covered: 0.15,
 };
 const WITHOUT_MODEL: Weights = Weights {
     lexical_for_shortlist: 1.0,

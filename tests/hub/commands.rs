@@ -41,6 +41,15 @@ fn a_new_user_adds_lists_calls_and_removes() {
 }
 
 #[test]
+fn a_damaged_trust_file_is_kept_and_stops_neither_add_nor_remove() {
+    let hub = Hub::new();
+    hub.write(hub.home.join("trust.json"), "{");
+    hub.ok(&["add", "m", "--", mock_path().to_str().unwrap(), "good"]);
+    hub.ok(&["remove", "m"]);
+    assert_eq!(hub.read("trust.json"), "{");
+}
+
+#[test]
 fn add_takes_a_url_and_explains_what_it_cannot_use() {
     let hub = Hub::new();
     let (_mock, url) = hub.remote("m", "good");

@@ -70,8 +70,13 @@ fn leaving_the_sandbox_asks_unless_a_rule_names_the_command() {
     hub.write("project/.khabot/settings.json", r#"{"permissions": {"allow": ["shell__bash(*)"]}}"#);
     let outside = |command: &str| json!({"command": command, "unsandboxed": true});
     let mut editor = hub.editor();
-    for command in ["touch ../a", "touch ../allowed; touch ../a", "touch ../allowed $(touch ../a)"]
-    {
+    for command in [
+        "touch ../a",
+        "touch ../allowed; touch ../a",
+        "touch ../allowed > ../a",
+        "A=1 touch ../allowed",
+        "touch ../allowed $(touch ../a)",
+    ] {
         assert_has(
             editor.fails("shell__bash", outside(command)),
             &["outside the sandbox", "approval"],
@@ -82,7 +87,7 @@ fn leaving_the_sandbox_asks_unless_a_rule_names_the_command() {
         &["outside the sandbox", "--yes"],
     );
     assert!(!hub.has("a") && !hub.has("allowed"));
-    editor.says("shell__bash", outside("touch ../allowed"));
+    editor.says("shell__bash", outside("touch ../allowed 2>&1 && touch ../allowed-too"));
     hub.ok(&["call", "shell__bash", &outside("touch ../b").to_string(), "--yes"]);
     let mut asking =
         hub.ungreeted(Transport::Stdio, Era::Legacy).greeted(json!({"elicitation": {}}));
@@ -93,6 +98,23 @@ fn leaving_the_sandbox_asks_unless_a_rule_names_the_command() {
     );
     assert_has(questions[0].to_string(), &["touch ../c"]);
     assert!(hub.has("allowed") && hub.has("b") && hub.has("c"));
+}
+
+#[test]
+fn rules_are_held_against_every_command_of_a_line() {
+    let hub = Hub::new().with_built_ins();
+    hub.also(json!({"permissions": {"deny": ["shell__bash(rm *)"], "ask": ["shell__bash(mv *)"]}}));
+    hub.write("project/a", "");
+    let mut editor = hub.editor();
+    for line in
+        ["ls; rm a", "echo $(/bin/rm 'a')", "echo a | xargs rm -f", "bash -c 'cd . && rm a'"]
+    {
+        assert_has(editor.fails("shell__bash", bash(line)), &["denies"]);
+    }
+    for line in ["true && mv a b", "x=rm; $x a", "echo rm a | sh"] {
+        assert_has(editor.fails("shell__bash", bash(line)), &["approval"]);
+    }
+    assert_eq!(editor.says("shell__bash", bash("echo rm $HOME > /dev/null; ls")), "a\n");
 }
 
 #[test]

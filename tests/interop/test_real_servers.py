@@ -183,3 +183,24 @@ def test_listing_in_an_untrusted_folder_runs_nothing_that_is_planted_there(hub: 
     for tool in ["time__get_current_time", "everything__get-tiny-image"]:
         subprocess.run([KHABOT, "call", tool], env=hub.env, cwd=hub.project, capture_output=True)
     assert {mark.name for mark in marks.iterdir()} == {"python", "npm"}
+
+
+@pytest.mark.parametrize(("client", "era"), CLIENTS)
+def test_the_official_clients_reach_a_real_server_through_the_meta_tools(
+    hub: Hub, client: str, era: str
+) -> None:
+    servers = {"everything": {"command": "mcp-server-everything"}}
+    hub.configure(servers, profiles={"default": {"exposure": "search"}})
+    code = "(await tools.everything__get_structured_content({location: 'Chicago'})).humidity > 0"
+    calls = [
+        ("tool_search", {"query": "sum of two numbers"}),
+        ("tool_call_readonly", {"name": "everything__get-sum", "arguments": {"a": 2, "b": 3}}),
+        ("tool_call", {"name": "everything__echo", "arguments": {"message": "x" * 50_000}}),
+        ("run_code", {"code": code}),
+    ]
+    seen = report(hub.attach(client, era, hub.door("stdio"), calls))
+    found, added, cut, ran = seen["results"]
+    assert len(seen["tools"]) == 5
+    assert found["structuredContent"]["tools"][0]["name"] == "everything__get-sum"
+    assert "5" in added["content"][0]["text"] and ran["content"][0]["text"] == "true"
+    assert cut["structuredContent"]["id"] in cut["content"][0]["text"]

@@ -46,7 +46,7 @@ impl Workspace {
         if khabot_sandbox::is_guarded(&self.root, &self.root.join(&relative)) {
             let path = relative.display().to_string();
             let reason = format!("git or an editor may run what {path} says.");
-            call.require_approval(Ask { reason, subject: Some(path) })?;
+            call.require_approval(Ask { reason, subjects: vec![path] })?;
         }
         Ok(relative)
     }

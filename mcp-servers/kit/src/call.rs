@@ -19,8 +19,8 @@ pub const APPROVED_KEY: &str = "khabot/approved";
 pub struct Ask {
     /// A sentence for the user.
     pub reason: String,
-    /// What a rule's pattern must match to stand in for the user. None if no pattern could be safe.
-    pub subject: Option<String>,
+    /// Rules stand in for the user if their patterns match each of these. With none, no rule can.
+    pub subjects: Vec<String>,
 }
 
 impl fmt::Display for Ask {

@@ -3,7 +3,10 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used))]
 
 mod job;
+mod line;
 mod shell;
+
+pub use line::Line;
 
 use anyhow::{Result, ensure};
 use khabot_kit::{Call, CallToolResult, Effect, Toolbox, content};

@@ -1,6 +1,7 @@
 //! Decides how a command may run, and keeps the background jobs.
 
 use crate::job::Job;
+use crate::line::{Line, MAX_LENGTH};
 use anyhow::{Context, Result, ensure};
 use khabot_kit::{Ask, Call};
 use khabot_sandbox::{Policy, Sandbox};
@@ -12,8 +13,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OnceCell;
 
-/// Linux takes at most 128 KiB in one argument.
-const MAX_COMMAND: usize = 120 << 10;
 const MAX_JOBS: usize = 64;
 
 pub struct Shell {
@@ -30,7 +29,7 @@ impl Shell {
     }
 
     pub async fn command(&self, line: &str, unsandboxed: bool, call: &Call) -> Result<Command> {
-        ensure!(line.len() <= MAX_COMMAND, "the command is over {} KiB", MAX_COMMAND >> 10);
+        ensure!(line.len() <= MAX_LENGTH, "the command is over {} KiB", MAX_LENGTH >> 10);
         let bash = which::which("bash").context("bash is not on the PATH")?;
         let reason = match unsandboxed {
             true => Some("It would run outside the sandbox.".into()),
@@ -42,8 +41,8 @@ impl Shell {
         let mut command = match reason {
             None => self.sandbox.command(bash)?,
             Some(reason) => {
-                let subject = is_one_command(line).then(|| line.trim().into());
-                call.require_approval(Ask { reason, subject })?;
+                let subjects = Line::parse(line).plain.unwrap_or_default();
+                call.require_approval(Ask { reason, subjects })?;
                 Command::new(bash)
             }
         };
@@ -79,9 +78,4 @@ impl Shell {
             .cloned()
             .with_context(|| format!("there is no job {id}; there are {:?}", known()))
     }
-}
-
-/// Whether a pattern that matches the line's start says all that the line can run.
-fn is_one_command(line: &str) -> bool {
-    !line.trim().contains([';', '&', '|', '<', '>', '$', '`', '(', ')', '\n'])
 }
