@@ -69,7 +69,9 @@ pub struct SearchStatus {
 impl Search {
     /// Notices a model that has been fetched, named, replaced or removed.
     pub fn refresh(&self, home: &Home, supervisor: &Supervisor) {
-        let choice = &supervisor.settings().search_model;
+        let server = supervisor.servers().into_iter().find(|server| server.settings().is_internal);
+        let (server, settings) = (server.filter(|server| server.settings().enabled), supervisor.settings());
+        let choice = if server.is_some() { &settings.search_model } else { &ModelChoice::None };
         let folder = match choice {
             ModelChoice::Usual => Some(download::usual_folder(home)),
             ModelChoice::Folder(folder) => Some(home.path().join(folder)),
@@ -100,8 +102,6 @@ impl Search {
         {
             // It may have the former model in memory.
             model.take().inspect(|former| former.link.server.reset());
-            let server =
-                supervisor.servers().into_iter().find(|server| server.settings().is_internal);
             *model = folder
                 .zip(cache_path)
                 .zip(server)

@@ -135,19 +135,19 @@ fn hooks_are_guarded_wherever_git_keeps_them_and_other_worktrees_survive() {
     for line in [
         &*add,
         "config core.hooksPath scripts",
-        "config include.path ../shared",
+        "config include.path ../included",
         "worktree add ../other",
     ] {
         git(&project, line);
     }
-    for file in ["scripts/pre-commit", "shared", "a/note"] {
+    for file in ["scripts/pre-commit", "included", "a/note"] {
         hub.write(format!("project/{file}"), "");
     }
     let mut editor = hub.editor();
     editor.says("shell__bash", bash("mv .gitmodules moved; git worktree prune; python3 -c 'import os; os.rename(\"a/note\", \"note\")'"));
     git(&hub.file("other"), "status");
     for file in
-        ["scripts/pre-commit", "shared", ".git/modules/a/b/c/hooks/pre-commit", "a/b/c/.git"]
+        ["scripts/pre-commit", "included", ".git/modules/a/b/c/hooks/pre-commit", "a/b/c/.git"]
     {
         assert_has(
             editor.fails("shell__bash", bash(&format!("echo x > {file}"))),
