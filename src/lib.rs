@@ -10,6 +10,10 @@ mod daemon;
 
 mod api;
 
+mod agents;
+
+mod models;
+
 mod hub;
 
 mod search;

@@ -21,10 +21,16 @@ pub async fn serve(server: Arc<Server>) -> anyhow::Result<()> {
         .route("/sse", get(open_old_stream))
         .route("/messages", post(receive_old));
     let routes = routes.layer(DefaultBodyLimit::disable()).with_state(server);
-    // It leaves when the test that started it closes its stdin.
+    until_stdin_closes(axum::serve(listener, routes)).await
+}
+
+/// It leaves when the test that started it does.
+pub async fn until_stdin_closes(
+    serving: impl IntoFuture<Output = std::io::Result<()>>,
+) -> anyhow::Result<()> {
     let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
     tokio::select! {
-        served = axum::serve(listener, routes) => served?,
+        served = serving.into_future() => served?,
         _ = tokio::io::copy(&mut stdin, &mut sink) => {}
     }
     std::process::exit(0)

@@ -1,4 +1,5 @@
-//! MCP servers for khabot's tests: one that behaves, and one for each way of misbehaving.
+//! Servers for khabot's tests: an MCP server that behaves, one for each way of misbehaving, and a
+//! model.
 //!
 //! They share no code with khabot, so a misreading of the protocol there is not repeated here.
 
@@ -6,6 +7,7 @@ mod catalog;
 mod conformance;
 mod features;
 mod http;
+mod model;
 mod oauth;
 mod server;
 mod stdio;
@@ -40,6 +42,9 @@ pub struct Options {
     /// List the tools of this JSON file in place of its own. Each answers with its name.
     #[arg(long)]
     tools: Option<PathBuf>,
+    /// For `model`: a JSON file of its replies and faults.
+    #[arg(long)]
+    script: Option<PathBuf>,
     /// Shown in its resources, to tell copies apart.
     #[arg(long, default_value = "mock")]
     label: String,
@@ -85,6 +90,8 @@ pub enum Behaviour {
     OpenStreams,
     /// What the official conformance suite expects.
     Conformance,
+    /// No MCP server, but a model in each provider's format. It prints its URL.
+    Model,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -97,6 +104,10 @@ pub enum Era {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let server = server::Server::new(Options::parse());
+    let options = Options::parse();
+    if options.behaviour == Behaviour::Model {
+        return model::serve(options).await;
+    }
+    let server = server::Server::new(options);
     if server.options.http { http::serve(server).await } else { stdio::serve(server).await }
 }

@@ -81,7 +81,10 @@ async fn attend(stream: UnixStream, control: Arc<Control>) -> Option<()> {
             }
             converse(input, output, &session.peer, &session).await;
         }
-        None => converse(input, output, &Arc::default(), &control.handler()).await,
+        None => {
+            let peer = Arc::<Peer>::default();
+            converse(input, output, &peer, &control.handler(Some(peer.clone()))).await;
+        }
     }
     Some(())
 }

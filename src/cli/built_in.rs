@@ -25,6 +25,11 @@ pub enum Command {
     Recall,
     /// Vectors for texts, from a local model.
     Embed,
+    /// The skills in some folders, of which the first wins by name.
+    Skills {
+        #[arg(required = true)]
+        folders: Vec<PathBuf>,
+    },
     /// A script, or a folder of scripts.
     Scripts {
         path: PathBuf,
@@ -55,6 +60,9 @@ pub async fn run(home: &Home, command: Command) -> Result<ExitCode> {
         Command::Shell => khabot_shell::serve(workspace, policy).await?,
         Command::Web { allow } => khabot_web::serve(allow).await?,
         Command::Embed => khabot_embed::serve().await?,
+        Command::Skills { folders } => {
+            khabot_kit::serve_stdio(khabot_skills::Server::open(&folders)).await?
+        }
         Command::Recall => khabot_recall::serve(home.agents()).await?,
         Command::Scripts { path, timeout, sandbox, one } => {
             let defaults = Defaults { time_limit: timeout, policy, is_sandbox_forced: sandbox };

@@ -24,6 +24,8 @@ fn on(stream: std::os::unix::net::UnixStream) -> Result<Client> {
     let (input, output) = tokio::net::UnixStream::from_std(stream)?.into_split();
     // The daemon applies each server's own time limits.
     let builder = ClientBuilder::new().request_timeout(Duration::from_secs(30 * 24 * 3600));
+    // A turn's events pile up while its user is asked something, and none may be dropped.
+    let builder = builder.max_buffer_capacity_per_subscription(1 << 24);
     Ok(builder.build_with_tokio(Sender(output), Receiver(BufReader::new(input).lines())))
 }
 

@@ -1,5 +1,7 @@
 //! The command line. Data goes to stdout, and everything else to stderr.
 
+mod agent;
+mod backup;
 mod built_in;
 mod connect;
 mod control_client;
@@ -11,6 +13,7 @@ mod search;
 mod secrets;
 mod serve;
 mod servers;
+mod sessions;
 mod shim;
 mod status;
 mod tokens;
@@ -61,6 +64,20 @@ enum Command {
     /// Run one of khabot's own servers on stdio, with no hub.
     #[command(subcommand)]
     Server(built_in::Command),
+    /// Talk to an agent.
+    Chat(agent::chat::Args),
+    /// Give an agent a job, and print its answer.
+    Run(agent::run::Args),
+    /// List the agents.
+    Agents(agent::inspect::List),
+    /// Print an agent's prompt, with each layer's source and cost.
+    Prompt(agent::inspect::Prompt),
+    /// List, show, export, archive and prune agents' sessions.
+    Sessions(sessions::Args),
+    /// Save the home in one file. The hub can go on running.
+    Backup(backup::Backup),
+    /// Bring back what a backup holds.
+    Restore(backup::Restore),
     /// Log in to a remote server.
     Login(login::Args),
     /// Forget the login to a remote server.
@@ -161,6 +178,13 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Wrap(args) => block_on(wrap::run(&home, args)),
         Command::Server(command) => block_on(built_in::run(&home, command)),
         Command::Search(args) => block_on(search::run(&home, args)),
+        Command::Chat(args) => block_on(agent::chat::run(&home, args)),
+        Command::Run(args) => block_on(agent::run::run(&home, args)),
+        Command::Agents(args) => block_on(agent::inspect::list(&home, args)),
+        Command::Prompt(args) => block_on(agent::inspect::prompt(&home, args)),
+        Command::Sessions(args) => block_on(sessions::run(&home, args)),
+        Command::Backup(args) => backup::backup(&home, args),
+        Command::Restore(args) => block_on(backup::restore(&home, args)),
         Command::Login(args) => block_on(login::login(&home, args)),
         Command::Logout(args) => block_on(login::logout(&home, args)),
         Command::Secret(command) => block_on(secrets::run(&home, command)),

@@ -24,8 +24,24 @@ pub fn bytes(data: &[u8]) -> Result<()> {
 }
 
 pub fn line(text: impl Display) -> Result<()> {
-    let text = format!("{text}\n");
-    bytes(if std::io::stdout().is_terminal() { inert(&text) } else { text }.as_bytes())
+    self::text(&format!("{text}\n"))
+}
+
+pub fn text(text: &str) -> Result<()> {
+    if std::io::stdout().is_terminal() {
+        bytes(inert(text).as_bytes())
+    } else {
+        bytes(text.as_bytes())
+    }
+}
+
+/// At most `width` characters.
+pub fn clipped(text: &str, width: usize) -> String {
+    if text.chars().nth(width).is_some() {
+        format!("{text:.0$}…", width - 1)
+    } else {
+        text.into()
+    }
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
@@ -59,7 +75,7 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     text.replace("\r\n", "\n")
         .replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "\u{fffd}")
 }

@@ -87,8 +87,7 @@ fn show_costs(Tools { servers, exposure, .. }: &Tools) -> Result<()> {
 }
 
 fn summary(tool: &ToolSummary) -> String {
-    let line = tool.description.trim().lines().next().unwrap_or_default();
-    if line.chars().count() > 80 { format!("{line:.79}…") } else { line.into() }
+    output::clipped(tool.description.trim().lines().next().unwrap_or_default(), 80)
 }
 
 pub async fn call(

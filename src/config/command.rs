@@ -37,6 +37,12 @@ pub enum Program {
         #[serde(skip)]
         revision: u64,
     },
+    Skills {
+        #[serde(skip)]
+        folders: Vec<PathBuf>,
+        #[serde(skip)]
+        revision: u64,
+    },
 }
 
 impl CommandSettings {

@@ -78,6 +78,22 @@ impl Home {
         self.0.join("agents")
     }
 
+    pub fn skills(&self) -> PathBuf {
+        self.0.join("skills")
+    }
+
+    pub fn prompt(&self) -> PathBuf {
+        self.0.join("prompt")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.0.join("sessions")
+    }
+
+    pub fn blobs(&self) -> PathBuf {
+        self.0.join("blobs")
+    }
+
     /// What no sandbox may reach: the home, and where its socket may be.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         vec![self.0.clone(), spare_socket_folder()]

@@ -1,12 +1,15 @@
 //! The home folder, and the settings that the user writes there.
 
+mod agent;
 mod command;
 pub mod edit;
 mod environment;
 mod file;
 mod home;
+mod hook;
 mod own;
 mod profile;
+mod provider;
 mod reader;
 mod rule;
 mod sandbox;
@@ -14,17 +17,23 @@ mod server;
 mod settings;
 mod template;
 
+pub use agent::{AgentSettings, Terms};
 pub use command::{CommandSettings, Program};
 pub use environment::Environment;
 pub use file::SettingsFile;
 pub use home::Home;
+pub use hook::{Hook, HookEvent};
 pub use profile::{Exposure, Profile};
+pub use provider::{Api, ModelSettings, Provider, USUAL_PROVIDERS};
 pub use reader::Problem;
-pub use rule::Rule;
+pub use rule::{Permissions, Rule};
 pub use sandbox::SandboxSettings;
 pub use server::{Definition, Limits, RemoteSettings, Roots, Scope, ServerSettings, Transport};
-pub use settings::{DaemonSettings, ModelChoice, Permissions, Settings, listen_address};
+pub use settings::{DaemonSettings, ModelChoice, Retention, Settings, listen_address};
 pub use template::{Reference, Template};
+
+/// Tokenizers differ, and most take about this many bytes to a token.
+pub const BYTES_PER_TOKEN: usize = 4;
 
 /// A short, stable name for some content.
 pub fn digest(content: &(impl serde::Serialize + ?Sized)) -> String {

@@ -1,10 +1,13 @@
-//! Settings for the servers that khabot itself provides: the built-ins, and one for each script.
+//! Settings for the servers that khabot itself provides: the built-ins, skills, and one for each script.
 
 use super::reader::{Document, Fields, Node, Result};
-use super::{CommandSettings, Program, SandboxSettings, ServerSettings, Template, Transport};
+use super::{
+    CommandSettings, Program, SandboxSettings, Scope, ServerSettings, Template, Transport,
+};
 use khabot_scripts::Entry;
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -131,6 +134,19 @@ fn adjusted_built_in(base: &ServerSettings, fields: &mut Fields) -> Result<Serve
 }
 
 impl ServerSettings {
+    pub fn of_skills(name: &str, folders: Vec<PathBuf>, revision: u64) -> Self {
+        let words = ["server".into(), "skills".into()]
+            .into_iter()
+            .chain(folders.iter().map(|path| path.to_string_lossy()));
+        let args = words.map(|word| Template::literal(&word)).collect();
+        let mut server = Self::new(
+            name,
+            Transport::Command(CommandSettings::new(Program::Skills { folders, revision }, args)),
+        );
+        server.definition.scope = Scope::Shared;
+        server
+    }
+
     fn of_program(name: &str, program: Program) -> Self {
         Self::new(name, Transport::Command(CommandSettings::new(program, Vec::new())))
     }

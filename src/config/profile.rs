@@ -10,6 +10,8 @@ pub struct Profile {
     resources: Vec<Pattern>,
     hide: Vec<Pattern>,
     always_listed: Vec<Pattern>,
+    /// Only an agent has these. For others, skills are tools like the rest.
+    skills: Option<Vec<Pattern>>,
     pub has_built_ins: bool,
     pub exposure: Exposure,
 }
@@ -35,13 +37,18 @@ impl Exposure {
 struct Pattern {
     /// The text before the first wildcard, in lower case.
     start: String,
+    is_whole_name: bool,
     matcher: WildMatch,
 }
 
 impl Pattern {
     fn new(text: &str) -> Self {
         let start = text.split(['*', '?']).next().unwrap_or_default().to_lowercase();
-        Self { start, matcher: WildMatch::new_case_insensitive(text) }
+        Self {
+            start,
+            is_whole_name: !text.contains(['*', '?']),
+            matcher: WildMatch::new_case_insensitive(text),
+        }
     }
 }
 
@@ -56,6 +63,58 @@ impl Profile {
 
     pub fn everything() -> Self {
         Self { tools: vec![Pattern::new("*")], ..Self::default() }
+    }
+
+    /// `None` stands for all. Tools that are named in full start in the agent's context.
+    pub(super) fn of_agent(
+        tools: Option<Vec<String>>,
+        hide: Vec<String>,
+        preload: Vec<String>,
+        skills: Option<Vec<String>>,
+    ) -> Self {
+        let patterns =
+            |names: &[String]| Vec::from_iter(names.iter().map(|name| Pattern::new(name)));
+        let tools = patterns(&tools.unwrap_or_else(|| vec!["*".into()]));
+        let usual_skills = Vec::from_iter((!tools.is_empty()).then(|| "*".into()));
+        Self {
+            always_listed: tools
+                .iter()
+                .filter(|tool| tool.is_whole_name)
+                .cloned()
+                .chain(patterns(&preload))
+                .collect(),
+            tools,
+            hide: patterns(&hide),
+            skills: Some(patterns(&skills.unwrap_or(usual_skills))),
+            has_built_ins: true,
+            exposure: Exposure::Search,
+            ..Self::default()
+        }
+    }
+
+    pub fn has_wildcards(&self) -> bool {
+        self.tools.iter().any(|tool| !tool.is_whole_name)
+    }
+
+    /// All that it says of tools, as written.
+    pub fn patterns(&self) -> [Vec<String>; 3] {
+        [&self.tools, &self.hide, &self.always_listed]
+            .map(|list| list.iter().map(|pattern| pattern.matcher.to_string()).collect())
+    }
+
+    /// The patterns of `tools` that none of these names matches.
+    pub fn unmatched(&self, names: &[String]) -> Vec<String> {
+        let idle = self.tools.iter().filter(|tool| {
+            !tool.start.is_empty() && !names.iter().any(|name| tool.matcher.matches(name))
+        });
+        idle.map(|tool| tool.matcher.to_string()).collect()
+    }
+
+    /// The same as `allows`, for a skill called `name`.
+    pub fn allows_skill(&self, name: &str, spellings: &[impl AsRef<str>]) -> bool {
+        any_matches(self.skills.as_ref().map_or(&[], Vec::as_slice), &[name])
+            && !self.hides(spellings)
+            || self.skills.is_none() && self.allows(spellings)
     }
 
     pub(super) fn read(node: Node) -> Result<Self> {

@@ -146,6 +146,14 @@ impl<'a> Node<'a> {
         Ok(Duration::from_secs_f64(seconds.min(MAX_SECONDS)))
     }
 
+    /// An object that khabot passes on.
+    pub fn object(self) -> Result<serde_json::Map<String, serde_json::Value>> {
+        match self.value.clone().into() {
+            serde_json::Value::Object(members) => Ok(members),
+            _ => Err(self.must_be("an object, in { }")),
+        }
+    }
+
     pub fn is_null(self) -> bool {
         self.value.as_null_keyword().is_some()
     }

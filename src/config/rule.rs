@@ -1,6 +1,30 @@
 //! A permission rule: `git__*`, or `shell__bash(rm *)` to look at the arguments too.
 
+use super::reader::{Node, Result};
 use wildmatch::WildMatch;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permissions {
+    pub deny: Vec<Rule>,
+    pub ask: Vec<Rule>,
+    pub allow: Vec<Rule>,
+    /// The user's yes, given ahead with `--allow`. Unlike `allow`, it answers an `ask` rule.
+    pub granted: Vec<Rule>,
+}
+
+impl Permissions {
+    pub(super) fn read(node: Node) -> Result<Self> {
+        node.strict_fields(|fields| {
+            let mut rules = |name| fields.list(name, |rule| rule.parsed(Rule::parse));
+            Ok(Self {
+                deny: rules("deny")?,
+                ask: rules("ask")?,
+                allow: rules("allow")?,
+                granted: Vec::new(),
+            })
+        })
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
@@ -10,7 +34,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> std::result::Result<Self, String> {
         let text = text.trim();
         let (tool, argument) = match text.split_once('(') {
             None => (text, None),

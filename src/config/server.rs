@@ -145,6 +145,10 @@ impl ServerSettings {
         matches!(self.definition.program(), Some(Program::BuiltIn { .. }))
     }
 
+    pub fn is_skills(&self) -> bool {
+        matches!(self.definition.program(), Some(Program::Skills { .. }))
+    }
+
     /// The path of the script that it serves.
     pub fn script(&self) -> Option<&Path> {
         if let Program::Script { path, .. } = self.definition.program()? {
@@ -156,7 +160,7 @@ impl ServerSettings {
 }
 
 impl Definition {
-    fn program(&self) -> Option<&Program> {
+    pub fn program(&self) -> Option<&Program> {
         if let Transport::Command(command) = &self.transport {
             Some(&command.program)
         } else {
@@ -168,7 +172,9 @@ impl Definition {
     pub fn revision(&self) -> Option<u64> {
         match self.program()? {
             Program::Named(_) => None,
-            Program::BuiltIn { revision } | Program::Script { revision, .. } => Some(*revision),
+            Program::BuiltIn { revision }
+            | Program::Script { revision, .. }
+            | Program::Skills { revision, .. } => Some(*revision),
         }
     }
 

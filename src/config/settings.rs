@@ -1,8 +1,9 @@
 //! What `settings.json` says.
 
 use super::own::OwnServers;
+use super::provider::Providers;
 use super::reader::{Document, Fields, Node, Result};
-use super::{Problem, Profile, Rule, ServerSettings};
+use super::{Hook, Permissions, Problem, Profile, Provider, ServerSettings, USUAL_PROVIDERS};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -22,6 +23,11 @@ pub struct Settings {
     pub audit_arguments: bool,
     pub daemon: DaemonSettings,
     pub search_model: ModelChoice,
+    pub providers: Providers,
+    /// For agents that name none.
+    pub model: Option<String>,
+    pub hooks: Vec<Hook>,
+    pub retention: Retention,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,11 +52,11 @@ impl ModelChoice {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Permissions {
-    pub deny: Vec<Rule>,
-    pub ask: Vec<Rule>,
-    pub allow: Vec<Rule>,
+/// The ages at which sessions are compressed, and deleted.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Retention {
+    pub archive_after: Option<Duration>,
+    pub delete_after: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,9 +85,14 @@ impl Default for DaemonSettings {
 }
 
 impl Settings {
-    /// Whether it says what to run, or how.
+    /// Whether it says what to run, or how, and so needs trust in a workspace.
     pub fn runs_anything(&self) -> bool {
-        !self.servers.is_empty() || self.own != OwnServers::default()
+        !(self.servers.is_empty()
+            && self.hooks.is_empty()
+            && self.providers.is_empty()
+            && self.permissions.allow.is_empty())
+            || self.model.is_some()
+            || self.own != OwnServers::default()
     }
 
     pub fn profile(&self, name: &str) -> std::result::Result<Arc<Profile>, String> {
@@ -127,9 +138,14 @@ impl Settings {
                 .flatten()
                 .filter_map(|entry| server(entry, &settings.own))
                 .collect();
-            fields.fill("permissions", &mut settings.permissions, |node| {
-                node.strict_fields(permissions)
+            fields.fill("permissions", &mut settings.permissions, Permissions::read)?;
+            fields.fill("hooks", &mut settings.hooks, Hook::read_all)?;
+            fields.fill("providers", &mut settings.providers, |node| {
+                Provider::read_all(node, &USUAL_PROVIDERS)
             })?;
+            settings.model = fields.get("model", |node| Ok(node.text()?.trim().into()))?;
+            fields
+                .fill("retention", &mut settings.retention, |node| node.fields(Retention::read))?;
             for profile in fields.get("profiles", Node::entries)?.into_iter().flatten() {
                 settings.profiles.insert(profile.key.into(), Profile::read(profile)?.into());
             }
@@ -147,14 +163,8 @@ impl Settings {
             })?;
             Ok(settings)
         })?;
-        // A misspelt `permissions` would lift every rule, and a misspelt `sandbox` every wall.
-        let warnings = document.warnings();
-        let is_guard = |stray: &&Problem| {
-            ["`permissions`?", "`profiles`?", "`sandbox`?", "`scripts`?"]
-                .iter()
-                .any(|guess| stray.message.ends_with(guess))
-        };
-        warnings.iter().find(is_guard).cloned().map_or(Ok((settings, warnings)), Err)
+        let guards = ["permissions", "profiles", "sandbox", "scripts", "hooks", "PreToolUse"];
+        Ok((settings, without_misspelt_guards(document.warnings(), &guards)?))
     }
 }
 
@@ -170,9 +180,28 @@ fn check_format(node: Node) -> Result<()> {
     }
 }
 
-fn permissions(fields: &mut Fields) -> Result<Permissions> {
-    let mut rules = |name| fields.list(name, |rule| rule.parsed(Rule::parse));
-    Ok(Permissions { deny: rules("deny")?, ask: rules("ask")?, allow: rules("allow")? })
+/// A misspelt `permissions` would lift every rule, and a misspelt `sandbox` every wall.
+pub(super) fn without_misspelt_guards(
+    warnings: Vec<Problem>,
+    guards: &[&str],
+) -> Result<Vec<Problem>> {
+    let is_guard =
+        |stray: &&Problem| guards.iter().any(|key| stray.message.ends_with(&format!("`{key}`?")));
+    warnings.iter().find(is_guard).cloned().map_or(Ok(warnings), Err)
+}
+
+impl Retention {
+    fn read(fields: &mut Fields) -> Result<Self> {
+        let days = |node: Node| {
+            node.seconds()
+                .map(|days| days * 86_400)
+                .map_err(|_| node.must_be("a number of days above 0"))
+        };
+        Ok(Self {
+            archive_after: fields.get("archiveAfterDays", days)?,
+            delete_after: fields.get("deleteAfterDays", days)?,
+        })
+    }
 }
 
 impl DaemonSettings {

@@ -3,6 +3,7 @@
 mod logging;
 mod watch;
 
+use crate::agents::Agents;
 use crate::api::control::Control;
 use crate::api::http::Gate;
 use crate::api::keys::Keys;
@@ -85,6 +86,7 @@ pub async fn run(
 
     let control = Arc::new(Control {
         hub: hub.clone(),
+        agents: Agents::new(hub.clone()),
         url: url(address),
         environment: Arc::new(Environment::of_this_process()),
         is_on_demand: options.on_demand,
@@ -109,6 +111,7 @@ pub async fn run(
         () = socket::serve(unix, control.clone()) => "its socket closed",
         () = http::serve(tcp, control.clone(), gate) => "its port closed",
         () = watch::reload_on_save(&hub) => "it cannot watch its settings",
+        () = control.agents.apply_retention() => "it cannot apply its retention",
         () = control.stop.cancelled() => "it was asked to",
         why = until_unneeded(&control, &lock) => why,
         _ = interrupt.recv() => "of SIGINT",
@@ -119,6 +122,7 @@ pub async fn run(
     if !lock.is_deleted() {
         _ = std::fs::remove_file(&socket_path);
     }
+    control.agents.shut_down().await;
     hub.shut_down().await;
     // Lets the last replies out, `stop`'s own among them.
     tokio::time::sleep(Duration::from_millis(5)).await;
@@ -152,7 +156,7 @@ async fn until_unneeded(control: &Control, lock: &Lock) -> &'static str {
             return "its home was deleted";
         } else if control.is_on_demand && is_idle {
             return "it has no clients";
-        } else if control.is_outdated.load(Relaxed) && activity.calls == 0 {
+        } else if control.is_outdated.load(Relaxed) && !control.has_work() {
             return "a newer khabot is installed";
         }
     }

@@ -23,6 +23,8 @@ pub struct Entry {
     pub is_always_listed: bool,
     /// It is the built-in `bash`, whose rules are held against each command of a line.
     pub is_shell: bool,
+    /// The caller is an agent, which may not use it unasked.
+    pub asks_by_default: bool,
     mirrors: OnceLock<Mirrors>,
     /// None for a schema that cannot be compiled, whose server is then the only judge.
     pub(super) validator: OnceLock<Option<Box<Validator>>>,
@@ -55,6 +57,7 @@ impl Entry {
             validator,
             is_always_listed: false,
             is_shell: false,
+            asks_by_default: false,
         })
     }
 
@@ -70,6 +73,10 @@ impl Entry {
                 .definition
                 .get("annotations")
                 .is_some_and(|hints| hints.has_flag("readOnlyHint"))
+    }
+
+    pub fn is_open_world(&self) -> bool {
+        self.definition.get("annotations").is_some_and(|hints| hints.has_flag("openWorldHint"))
     }
 
     /// Whether the backend runs this tool only as a task of revision 2025-11-25.

@@ -1,10 +1,11 @@
 //! A client's request while it is being answered, and the client that made it.
 
 use super::bridge::Question;
+use super::consent::Consent;
 use crate::wire::era::{self, Era};
 use crate::wire::{Message, Notification, Object, Outbox, Raw};
 use parking_lot::Mutex;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 /// A client as it describes itself: once in the legacy era, with each request in the modern.
 pub struct Client {
@@ -36,16 +37,6 @@ pub struct Inquiry {
     pub meta: Object,
     pub consent: Consent,
     pub round: Mutex<Round>,
-}
-
-/// How the user's approval of a call is had.
-pub enum Consent {
-    /// The client shows them a form.
-    ByForm,
-    /// They have said yes already, at the command line.
-    Given,
-    /// The call stops, and leaves here what the command line should ask.
-    Wanted(Arc<OnceLock<String>>),
 }
 
 /// A modern client sends its request again to answer questions. This is what each round has anew.
@@ -83,6 +74,14 @@ impl Inquiry {
         };
         era::strip_hop(&mut meta);
         Self { era, client, meta, consent: Consent::ByForm, round: Mutex::new(round) }
+    }
+
+    /// For a call from the command line or an agent, whose progress nobody reads.
+    pub fn from_within(client: &str, consent: Consent) -> Self {
+        let client = Client { name: Raw::of(client), ..Client::new(era::LEGACY[0], None, None) };
+        let stream = Outbox::default();
+        stream.close();
+        Self { consent, ..Self::new(Era::Legacy, client.into(), Object::default(), stream, None) }
     }
 
     pub fn stream(&self) -> Outbox {

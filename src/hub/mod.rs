@@ -3,9 +3,12 @@
 mod audit;
 mod bridge;
 mod changes;
+mod consent;
 mod entry;
 mod finder;
+mod for_agents;
 mod greeting;
+mod hooks;
 mod inquiry;
 mod listing;
 mod lookups;
@@ -20,12 +23,16 @@ mod roots;
 mod routing;
 mod schema;
 mod session;
+mod tool_hooks;
 mod uris;
 mod view;
 
+pub use consent::{Approver, Consent, Petition};
 pub use entry::Entry;
-pub use inquiry::Consent;
+pub use for_agents::Offer;
+pub use hooks::Ruling;
 pub use meta::{Matches, ToolSummary};
+pub use reach::Reach;
 pub use relay::USED_NOTIFICATION;
 pub use road::Stop;
 pub use session::{Attachment, Session};
@@ -96,7 +103,7 @@ impl Hub {
         self.supervisor.refresh_workspaces();
         let mut file = self.settings_file.lock();
         if !file.reload() {
-            return self.supervisor.refresh_scripts();
+            return self.supervisor.refresh_folders();
         }
         file.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
         if let Some(settings) = file.good.clone() {

@@ -1,10 +1,11 @@
-//! Whether a tool call may go ahead: `deny`, then a pin, then `ask`, and last whatever a built-in
-//! server finds that it must ask about.
+//! Whether a tool call may go ahead: `deny`, then a pin, `ask`, `allow` and the caller's default,
+//! and last whatever a hook or a built-in server finds that it must ask about.
 
 use super::Session;
 use super::audit::Verdict;
+use super::consent::Petition;
 use super::entry::{Entry, Standing};
-use super::inquiry::{Consent, Inquiry};
+use super::inquiry::Inquiry;
 use super::policy::covering;
 use super::relay::Setback;
 use super::road::Via;
@@ -12,13 +13,12 @@ use crate::config::{Permissions, Rule};
 use crate::wire::{Object, Raw};
 use khabot_kit::{ASK_KEY, Ask};
 use khabot_shell::Line;
-use serde_json::json;
 
 /// How much of the arguments a question shows.
 const SHOWN: usize = 4000;
 
 impl Session {
-    /// Asks the user, if a rule says to.
+    /// Asks the user, if a rule or the default says to.
     pub(super) async fn permit(
         &self,
         inquiry: &Inquiry,
@@ -26,18 +26,54 @@ impl Session {
         via: Via,
         params: &Object,
     ) -> Result<(), Setback> {
-        let Permissions { deny, ask, .. } = &tool.rules;
-        let need = match (tool.covering(ask, params), deny.iter().chain(ask).next()) {
-            (Some(rule), _) => format!("the rule `{}` needs the user's approval", rule.text),
-            (None, Some(rule)) if tool.shell_line(params).is_some_and(|line| line.is_obscure) => {
-                format!(
-                    "what it runs cannot be held against the rule `{}`, so it needs the user's approval",
-                    rule.text
-                )
-            }
-            _ => return Ok(()),
-        };
-        Box::pin(self.confirm(inquiry, tool, via, &wording(tool, params), &need)).await
+        let Permissions { deny, ask, allow, .. } = &tool.rules;
+        let (need, can_be_allowed) =
+            match (tool.covering(ask, params), deny.iter().chain(ask).next()) {
+                (Some(rule), _) => {
+                    (format!("the rule `{}` needs the user's approval", rule.text), false)
+                }
+                (None, Some(rule))
+                    if tool.shell_line(params).is_some_and(|line| line.is_obscure) =>
+                {
+                    let why =
+                        format!("what it runs cannot be held against the rule `{}`", rule.text);
+                    (format!("{why}, so it needs the user's approval"), false)
+                }
+                _ if tool.asks_by_default && !tool.is_vouched_for(allow, params) => {
+                    ("it needs the user's approval".into(), true)
+                }
+                _ => return Ok(()),
+            };
+        let petition = Petition { can_be_allowed, ..tool.petition(params, need) };
+        Box::pin(self.confirm(inquiry, tool, via, params, petition)).await
+    }
+
+    pub(super) async fn ask_for_hook(
+        &self,
+        inquiry: &Inquiry,
+        tool: &Entry,
+        via: Via,
+        params: &Object,
+        reason: &str,
+    ) -> Result<(), Setback> {
+        let mut petition =
+            tool.petition(params, format!("a hook wants the user's approval ({reason})"));
+        petition.question += &format!(" A hook asks: {reason}");
+        self.confirm(inquiry, tool, via, params, petition).await
+    }
+
+    async fn confirm(
+        &self,
+        inquiry: &Inquiry,
+        tool: &Entry,
+        via: Via,
+        params: &Object,
+        petition: Petition,
+    ) -> Result<(), Setback> {
+        if tool.is_vouched_for(&tool.rules.granted, params) {
+            return Ok(());
+        }
+        self.seek_consent(inquiry, via, petition).await.map_err(|why| tool.refusal(&why))
     }
 
     /// Settles a built-in server's ask. Only rules that name its subjects stand in for the user.
@@ -49,55 +85,28 @@ impl Session {
         params: &Object,
         ask: &Ask,
     ) -> Result<(), Setback> {
-        let is_named = |subject: &String| {
-            tool.rules.allow.iter().any(|rule| !rule.covers_every_call() && rule.covers(subject))
-        };
-        if !ask.subjects.is_empty() && ask.subjects.iter().all(is_named) {
+        if names_each(tool.rules.allow.iter().chain(&tool.rules.granted), &ask.subjects) {
             return Ok(());
         }
-        let need = format!(
-            "{} That needs the user's approval, or an `allow` rule that names it",
-            ask.reason
-        );
-        self.confirm(
-            inquiry,
-            tool,
-            via,
-            &format!("{} {}", wording(tool, params), ask.reason),
-            &need,
-        )
-        .await
+        let petition = Petition {
+            question: format!("{} {}", tool.question(params), ask.reason),
+            need: format!(
+                "{} That needs the user's approval, or an `allow` rule that names it",
+                ask.reason
+            ),
+            rules: tool.rules_naming(&ask.subjects),
+            // As a pattern, a subject with a wildcard in it would allow more than was asked.
+            can_be_allowed: !ask.subjects.iter().any(|subject| subject.contains(['*', '?'])),
+        };
+        self.seek_consent(inquiry, via, petition).await.map_err(|why| tool.refusal(&why))
     }
+}
 
-    /// Only the client's user can say yes. Nothing that a model writes in a call counts.
-    async fn confirm(
-        &self,
-        inquiry: &Inquiry,
-        tool: &Entry,
-        via: Via,
-        question: &str,
-        need: &str,
-    ) -> Result<(), Setback> {
-        match &inquiry.consent {
-            // The command line asks between two tries, and the code would run twice.
-            Consent::Given | Consent::Wanted(_) if via.is_in_code => {
-                return Err(tool
-                    .refusal(&format!("{need}, which the command line cannot give inside code")));
-            }
-            Consent::Given => return Ok(()),
-            Consent::Wanted(open) => {
-                _ = open.set(question.into());
-                return Err(tool.refusal(need));
-            }
-            Consent::ByForm => {}
-        }
-        let answer = self.ask(inquiry, None, "elicitation/create", form(question)).await;
-        let answer = answer.map_err(|error| tool.refusal(&format!("{need}, and {error}")))?;
-        let is_accepted = answer.member("action").is_some_and(|action| action.is_text("accept"));
-        let is_approved = is_accepted
-            && answer.at(&["content", "approve"]).is_some_and(|choice| choice.is_true());
-        if is_approved { Ok(()) } else { Err(tool.refusal("the user did not approve it")) }
-    }
+fn names_each<'a>(rules: impl Iterator<Item = &'a Rule> + Clone, subjects: &[String]) -> bool {
+    let is_named = |subject: &String| {
+        rules.clone().any(|rule| !rule.covers_every_call() && rule.covers(subject))
+    };
+    !subjects.is_empty() && subjects.iter().all(is_named)
 }
 
 impl Entry {
@@ -129,6 +138,30 @@ impl Entry {
         })
     }
 
+    /// To let a call through, patterns must match every command of a line, or else the tool's main
+    /// argument. Were any argument enough, a model could add one that matches.
+    fn is_vouched_for(&self, rules: &[Rule], params: &Object) -> bool {
+        let subjects = || match self.shell_line(params) {
+            Some(line) => line.plain,
+            None => self.main_argument(params),
+        };
+        rules.iter().any(Rule::covers_every_call)
+            || (!rules.is_empty() && names_each(rules.iter(), &subjects().unwrap_or_default()))
+    }
+
+    /// The texts of the first argument that the schema requires, or else describes.
+    fn main_argument(&self, params: &Object) -> Option<Vec<String>> {
+        let schema: serde_json::Value = self.definition.get("inputSchema")?.decode()?;
+        let key = schema["required"][0]
+            .as_str()
+            .or_else(|| Some(schema["properties"].as_object()?.keys().next()?))?;
+        let arguments =
+            params.object("arguments").filter(|given| given.repeated_key().is_none())?;
+        let value = arguments.get(key)?;
+        let text = |item: &Raw| item.string().unwrap_or(item.text().into()).into_owned();
+        Some(value.items().unwrap_or_else(|| vec![value.clone()]).iter().map(text).collect())
+    }
+
     fn shell_line(&self, params: &Object) -> Option<Line> {
         let arguments =
             params.get("arguments").filter(|_| self.is_shell)?.decode::<serde_json::Value>();
@@ -136,7 +169,32 @@ impl Entry {
         Some(Line::parse(arguments?["command"].as_str()?))
     }
 
-    fn refusal(&self, why: &str) -> Setback {
+    fn petition(&self, params: &Object, need: String) -> Petition {
+        let commands = self
+            .shell_line(params)
+            .and_then(|line| line.plain)
+            .filter(|commands| !commands.is_empty());
+        let rules = commands
+            .map_or_else(|| vec![self.name.clone()], |commands| self.rules_naming(&commands));
+        Petition { question: self.question(params), need, rules, can_be_allowed: false }
+    }
+
+    fn rules_naming(&self, subjects: &[String]) -> Vec<String> {
+        subjects.iter().map(|subject| format!("{}({subject})", self.name)).collect()
+    }
+
+    /// The user must see all that they agree to, so a cut is never silent.
+    fn question(&self, params: &Object) -> String {
+        let arguments = params.get("arguments").map_or("{}", Raw::text);
+        let cut = if arguments.chars().count() > SHOWN {
+            format!("… ({} bytes in all)", arguments.len())
+        } else {
+            String::new()
+        };
+        format!("Run {} with {arguments:.SHOWN$}{cut}?", self.name)
+    }
+
+    pub(super) fn refusal(&self, why: &str) -> Setback {
         Setback::new(Verdict::Denied, format!("`{}` was not run: {why}", self.name))
     }
 }
@@ -144,24 +202,4 @@ impl Entry {
 /// What a built-in server's result asks, in place of having done anything.
 pub fn ask_in(result: &Raw) -> Option<Ask> {
     result.has_flag("isError").then(|| result.at(&["_meta", ASK_KEY])?.decode())?
-}
-
-/// The user must see all that they agree to, so a cut is never silent.
-fn wording(tool: &Entry, params: &Object) -> String {
-    let arguments = params.get("arguments").map_or("{}", Raw::text);
-    let cut = if arguments.chars().count() > SHOWN {
-        format!("… ({} bytes in all)", arguments.len())
-    } else {
-        String::new()
-    };
-    format!("Run {} with {arguments:.SHOWN$}{cut}?", tool.name)
-}
-
-/// It has a field to tick, since some clients accept an empty form without showing it.
-fn form(question: &str) -> Object {
-    let field = json!({"type": "boolean", "title": "Run it", "default": false});
-    Object::default().with("message", Raw::of(question)).with(
-        "requestedSchema",
-        json!({"type": "object", "properties": {"approve": field}, "required": ["approve"]}),
-    )
 }

@@ -68,7 +68,11 @@ impl Hub {
     fn policy(&self, caller: &Caller, workspace: Option<&Workspace>) -> Result<Policy, String> {
         self.settings_fault().map_or(Ok(()), Err)?;
         let home = self.supervisor.settings();
-        let profile = caller.profile.as_ref().map(|name| home.profile(name)).transpose()?;
+        let agent = caller.agent.as_ref().map(|agent| agent.terms.clone());
+        let profile = match &agent {
+            Some(terms) => Some(terms.profile.clone()),
+            None => caller.profile.as_ref().map(|name| home.profile(name)).transpose()?,
+        };
         let exposure = caller
             .exposure
             .or(profile.as_ref().map(|profile| profile.exposure))
@@ -77,6 +81,8 @@ impl Hub {
             exposure,
             home,
             workspace: workspace.map(Workspace::settings).transpose()?,
+            trusted: workspace.map(Workspace::trusted_settings).unwrap_or_default(),
+            agent,
             profile,
         })
     }

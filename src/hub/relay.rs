@@ -213,6 +213,11 @@ impl Session {
         if errand.is_approved {
             meta.set(khabot_kit::APPROVED_KEY, Raw::literal("true"));
         }
+        if let Some(agent) =
+            errand.link.agent().filter(|_| errand.link.server.settings().is_built_in())
+        {
+            meta.set(khabot_kit::AGENT_KEY, Raw::of(&agent.name));
+        }
         let log_level = inquiry.round.lock().log_level;
         match (log_level, backend.greeting.era) {
             (Some(level), Era::Modern) => {

@@ -1,4 +1,4 @@
-//! The one road that every call takes: limits, routing, permission, the backend, the audit log.
+//! The one road that every call takes: limits, routing, permission, hooks, the backend, the audit log.
 
 use super::audit::{Record, Verdict};
 use super::inquiry::Inquiry;
@@ -9,7 +9,6 @@ use super::{Session, bridge};
 use crate::supervisor::{Caller, Kind, Slot};
 use crate::wire::{Object, Outcome, Raw, RpcError};
 use futures_util::future::BoxFuture;
-use serde_json::json;
 
 /// The methods that a backend answers.
 pub const RELAYED: [&str; 5] =
@@ -23,6 +22,7 @@ pub struct Via {
     pub must_be_read_only: bool,
     /// By code, which can take nothing but a last answer.
     pub is_in_code: bool,
+    pub is_of_agent: bool,
 }
 
 impl Via {
@@ -73,7 +73,7 @@ impl Session {
         ))
     }
 
-    async fn travel(
+    pub(super) async fn travel(
         &self,
         inquiry: &Inquiry,
         method: &'static str,
@@ -94,10 +94,9 @@ impl Session {
             Ok(Ok(result)) => (verdict_on(&result), Ok(result)),
             Ok(Err(error)) | Err(Stop::Invalid(error)) => (Verdict::Error, Err(error)),
             // A model can read a tool's error and recover, where it never sees a protocol error.
-            Err(Stop::Setback(Setback { verdict, text })) if method == "tools/call" => (
-                verdict,
-                Ok(json!({"content": [bridge::text_block(&text)], "isError": true}).into()),
-            ),
+            Err(Stop::Setback(Setback { verdict, text })) if method == "tools/call" => {
+                (verdict, Ok(bridge::failure(&text)))
+            }
             Err(Stop::Setback(Setback { verdict, text })) => {
                 (verdict, Err(RpcError::internal(text)))
             }
@@ -119,7 +118,7 @@ impl Session {
     async fn call_tool(
         &self,
         inquiry: &Inquiry,
-        params: Object,
+        mut params: Object,
         via: Via,
         record: &mut Record<'_>,
     ) -> Result<Outcome, Stop> {
@@ -133,13 +132,36 @@ impl Session {
         if let Some(meta) = found.meta() {
             return Box::pin(self.call_meta(inquiry, (meta, &found), params, via, record)).await;
         }
-        let (tool, link) = (found.entry(), found.link());
-        record.server = Some(link.server.clone());
+        let tool = found.entry();
+        record.server = Some(found.link().server.clone());
         tool.check_denial(&params, via)?;
         if !via.is_direct() {
             tool.check_arguments(params.get("arguments").unwrap_or(&Raw::EMPTY))?;
         }
         self.permit(inquiry, tool, via, &params).await?;
+        if found.reach.view.policy.hooks().next().is_none() {
+            return self.run_tool(inquiry, &found, &params, via).await;
+        }
+        let hooked = async {
+            let notes = self.before_tool(inquiry, &found, via, &mut params).await?;
+            Ok(match self.run_tool(inquiry, &found, &params, via).await? {
+                Ok(result) if !matches!(verdict_on(&result), Verdict::Unfinished) => {
+                    Ok(self.after_tool(&found, via, &params, notes, result).await)
+                }
+                outcome => outcome,
+            })
+        };
+        Box::pin(hooked).await
+    }
+
+    async fn run_tool(
+        &self,
+        inquiry: &Inquiry,
+        found: &Found,
+        params: &Object,
+        via: Via,
+    ) -> Result<Outcome, Stop> {
+        let (tool, link) = (found.entry(), found.link());
         let errand = |is_approved| Errand {
             needs_legacy_task: tool.needs_legacy_task(),
             checked_tool: (found.settings().pin || via.must_be_read_only).then_some(&tool.name),
@@ -158,7 +180,7 @@ impl Session {
         else {
             return Ok(outcome);
         };
-        Box::pin(self.grant(inquiry, tool, via, &params, &ask)).await?;
+        Box::pin(self.grant(inquiry, tool, via, params, &ask)).await?;
         Ok(Box::pin(self.relay(errand(true))).await?)
     }
 
@@ -169,11 +191,11 @@ impl Session {
             return self.find(Kind::Tools, of_app.as_deref().unwrap_or(name)).await;
         };
         match &found.reach.workspace {
-            // A script is read when it is called, so it must be the trusted one now.
+            // A script or a skill is read when it is called, so it must be the trusted one now.
             Some(workspace)
                 if found.meta().is_none()
                     && found.link().server.is_of_workspace
-                    && found.settings().script().is_some() =>
+                    && (found.settings().script().is_some() || found.settings().is_skills()) =>
             {
                 workspace.refresh();
                 self.find(Kind::Tools, name).await

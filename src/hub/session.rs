@@ -4,7 +4,8 @@
 
 use super::Hub;
 use super::bridge::Parked;
-use super::inquiry::{Client, Consent, Inquiry};
+use super::consent::Consent;
+use super::inquiry::{Client, Inquiry};
 use super::reach::Reach;
 use crate::supervisor::{Caller, Kind};
 use crate::wire::era::{self, Era};
@@ -132,13 +133,8 @@ impl Session {
 
     /// Calls a tool for the command line.
     pub async fn call(&self, tool: &str, arguments: Raw, consent: Consent) -> Outcome {
-        let client = Client { name: Raw::of("khabot"), ..Client::new(era::LEGACY[0], None, None) };
-        // Nobody reads progress here, so the stream is closed.
-        let stream = Outbox::default();
-        stream.close();
-        let inquiry = Inquiry::new(Era::Legacy, client.into(), Object::default(), stream, None);
         let params = Object::default().with("name", Raw::of(tool)).with("arguments", arguments);
-        self.forward(&Inquiry { consent, ..inquiry }, "tools/call", params).await
+        self.forward(&Inquiry::from_within("khabot", consent), "tools/call", params).await
     }
 
     fn inquiry(&self, meta: Object, stream: Outbox) -> Result<Inquiry, RpcError> {

@@ -134,15 +134,20 @@ impl View {
                 &[claim.server, "__", claim.name].concat(),
             ];
             entry.rules = self.policy.rules_for(&spellings);
-            let is_allowed =
-                self.policy.profile.as_ref().is_none_or(|profile| profile.allows(&spellings));
-            entry.is_always_listed = self
-                .policy
-                .profile
-                .as_ref()
-                .is_some_and(|profile| profile.always_lists(&spellings));
-            entry.is_shell =
-                claim.name == "bash" && self.sources[entry.source].server.is_built_in();
+            let (profile, server) =
+                (self.policy.profile.as_deref(), &self.sources[entry.source].server);
+            let is_allowed = profile.is_none_or(|profile| match server.is_skills() {
+                true => profile.allows_skill(claim.name, &spellings),
+                false => profile.allows(&spellings),
+            });
+            let is_for_agent = self.policy.agent.is_some();
+            entry.is_always_listed = (is_for_agent && server.is_built_in())
+                || profile.is_some_and(|profile| profile.always_lists(&spellings));
+            entry.is_shell = claim.name == "bash" && server.is_built_in();
+            // The built-ins that stay on this machine do their own asking.
+            let is_contained =
+                !entry.is_open_world() && (server.is_built_in() || entry.is_read_only());
+            entry.asks_by_default = is_for_agent && !is_contained && !entry.is_shell;
             entry.name = name;
             is_allowed
         });

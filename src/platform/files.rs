@@ -38,7 +38,30 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
 
 /// Replaces a file that cannot be made again, and waits until it is on disk.
 pub fn replace_durably(path: &Path, content: &[u8]) -> Result<()> {
-    replace_with(path, |file| file.write_all(content).and_then(|()| file.sync_all()))
+    fill_durably(path, |file| file.write_all(content))
+}
+
+/// The same for content that is too large to hold.
+pub fn fill_durably(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+    replace_with(path, |file| fill(file).and_then(|()| file.sync_all()))?;
+    Ok(path.parent().map_or(Ok(()), sync_folder)?)
+}
+
+/// Waits until the names in a folder are on disk.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// Moves a file or a folder, even through a link to another disk.
+pub fn transfer(from: &Path, to: &Path) -> Result<()> {
+    let moved = match fs::rename(from, to) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+            let status = std::process::Command::new("mv").arg("--").args([from, to]).status()?;
+            status.success().then_some(()).ok_or(error)
+        }
+        moved => moved,
+    };
+    moved.with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
 }
 
 /// A symbolic link stays a link, and the file keeps its mode.

@@ -25,8 +25,11 @@ pub fn usual_folder(home: &Home) -> PathBuf {
 pub async fn fetch(home: &Home, advance: impl Fn(u64)) -> Result<PathBuf> {
     let site = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
     let stall = std::time::Duration::from_secs(300);
-    let client =
-        reqwest::Client::builder().connect_timeout(stall / 20).read_timeout(stall).build()?;
+    let client = reqwest::Client::builder()
+        .no_gzip()
+        .connect_timeout(stall / 20)
+        .read_timeout(stall)
+        .build()?;
     let folder = usual_folder(home);
     for (name, (size, digest)) in khabot_embed::FILES.into_iter().zip(CONTENTS) {
         let (path, url) =

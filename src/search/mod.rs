@@ -70,7 +70,8 @@ impl Search {
     /// Notices a model that has been fetched, named, replaced or removed.
     pub fn refresh(&self, home: &Home, supervisor: &Supervisor) {
         let server = supervisor.servers().into_iter().find(|server| server.settings().is_internal);
-        let (server, settings) = (server.filter(|server| server.settings().enabled), supervisor.settings());
+        let (server, settings) =
+            (server.filter(|server| server.settings().enabled), supervisor.settings());
         let choice = if server.is_some() { &settings.search_model } else { &ModelChoice::None };
         let folder = match choice {
             ModelChoice::Usual => Some(download::usual_folder(home)),

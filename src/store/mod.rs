@@ -1,12 +1,16 @@
 //! Files that khabot itself writes under its home.
 
+pub mod backup;
+mod blobs;
 pub mod document;
 mod log_file;
 pub mod results;
+pub mod sessions;
 mod tokens;
 mod trust;
 mod vault;
 
+pub use blobs::Blobs;
 pub use log_file::LogFile;
 pub use tokens::{Token, Tokens};
 pub use trust::{Files, Trust};

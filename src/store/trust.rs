@@ -12,7 +12,7 @@ pub struct Trust {
     pub added_in: BTreeMap<String, PathBuf>,
     /// For each trusted workspace, its settings file as it read when the user trusted it.
     pub workspaces: BTreeMap<PathBuf, String>,
-    /// The same for the files of its scripts.
+    /// The same for the files of its scripts, agents and skills.
     pub scripts: BTreeMap<PathBuf, Files>,
 }
 

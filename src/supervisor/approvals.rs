@@ -70,17 +70,14 @@ pub fn diff(before: &str, after: &str) -> String {
 
 pub struct Approvals {
     path: PathBuf,
+    /// The user writes their own scripts' definitions, and installs khabot's.
+    is_needed: bool,
     approved: Mutex<Option<Arc<Approved>>>,
 }
 
 impl Approvals {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, approved: Mutex::default() }
-    }
-
-    /// The user writes their own scripts' definitions, and installs khabot's.
-    pub fn not_needed() -> Self {
-        Self { path: PathBuf::new(), approved: Mutex::new(Some(Arc::default())) }
+    pub fn new(path: PathBuf, is_needed: bool) -> Self {
+        Self { path, is_needed, approved: Mutex::new((!is_needed).then(Arc::default)) }
     }
 
     /// A record that cannot be read approves nothing on a pinned server, and is not overwritten.
@@ -97,8 +94,7 @@ impl Approvals {
     /// Approves the tools that are seen for the first time.
     pub(super) fn observe(&self, catalog: &Catalog, is_pinned: bool) {
         let approved = self.approved();
-        let is_needed = !self.path.as_os_str().is_empty();
-        if is_needed
+        if self.is_needed
             && (approved.0.is_empty() || !is_pinned)
             && let Err(error) = self.approve(catalog, |tool, _| !approved.0.contains_key(tool))
         {

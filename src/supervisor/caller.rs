@@ -1,6 +1,6 @@
 //! Who is calling, and from where. Every call carries this.
 
-use crate::config::{Environment, Exposure, Home};
+use crate::config::{Environment, Exposure, Home, Terms};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,6 +34,15 @@ pub struct Caller {
     pub workspace: Option<PathBuf>,
     /// The folders that the client declared as its roots.
     pub roots: Vec<PathBuf>,
+    pub agent: Option<Arc<Acting>>,
+}
+
+/// The agent that makes a caller's calls.
+pub struct Acting {
+    pub name: String,
+    pub session: String,
+    pub transcript: PathBuf,
+    pub terms: Arc<Terms>,
 }
 
 impl Caller {
@@ -59,6 +68,7 @@ impl Caller {
             exposure: None,
             limiter: None,
             roots: Vec::new(),
+            agent: None,
         }
     }
 

@@ -73,10 +73,8 @@ impl Server {
     ) -> Result<(), Failure> {
         let slot = self.common.discovery_slots.acquire().await;
         let start = async {
-            if let Some(path) = self.settings().script() {
-                let catalog =
-                    self.read_script(path.into()).await.map_err(|what| self.fail(&what))?;
-                self.saved.keep(key, catalog);
+            if let Some(catalog) = self.read_in_memory().await {
+                self.saved.keep(key, catalog.map_err(|what| self.fail(&what))?);
                 return Ok(());
             }
             let instance = loop {

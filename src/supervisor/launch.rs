@@ -90,7 +90,7 @@ impl Launch {
         let workspace = caller.workspace.clone().filter(|_| !is_shared);
         let folder = workspace.clone().unwrap_or_else(|| common.home.scratch());
         files::create_private_folder(&common.home.scratch())?;
-        let mut resolver = Resolver::new(definition, caller, common).await?;
+        let mut resolver = Resolver::new(definition.references().collect(), caller, common).await?;
         let (target, declared) = match &definition.transport {
             Transport::Command(command) => resolver.process(command, &folder).await?,
             Transport::Remote(remote) => resolver.remote(&settings.name, remote)?,

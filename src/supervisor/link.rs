@@ -3,7 +3,7 @@
 use super::discovery::{Attempt, Discovery};
 use super::instance::Instance;
 use super::launch::{OfferedRoots, catalog_key};
-use super::{Caller, Catalog, Failure, Hold, Lease, Server};
+use super::{Acting, Caller, Catalog, Failure, Hold, Lease, Server};
 use crate::config::{Roots, Scope};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -69,6 +69,15 @@ impl Link {
         let saved = &self.server.saved;
         let own = self.instance().and_then(|instance| instance.catalog());
         own.or_else(|| saved.catalog(&self.own_key)).or_else(|| saved.catalog(&self.scratch_key))
+    }
+
+    pub fn agent(&self) -> Option<&Acting> {
+        self.caller.agent.as_deref()
+    }
+
+    /// The credentials of the instance that it has called.
+    pub fn secrets(&self) -> Vec<String> {
+        self.instance().map(|instance| instance.launch.secrets.clone()).unwrap_or_default()
     }
 
     fn instance(&self) -> Option<Arc<Instance>> {

@@ -11,6 +11,7 @@ mod catalog;
 mod connection;
 mod discovery;
 mod handshake;
+mod in_memory;
 mod inbox;
 mod instance;
 mod launch;
@@ -21,7 +22,6 @@ mod repair;
 mod resolver;
 mod roster;
 mod saved;
-mod script;
 mod server;
 mod server_log;
 mod snapshot;
@@ -31,13 +31,14 @@ mod workspace;
 
 pub use approvals::{Approved, Change};
 pub use backend::Backend;
-pub use caller::{Caller, Origin};
+pub use caller::{Acting, Caller, Origin};
 pub use catalog::{Catalog, Kind};
 pub use instance::{Hold, Lease};
 pub use launch::{OfferedRoots, PARENT_VARIABLE};
 pub use limiter::{Limiter, Slot};
 pub use link::Link;
 pub use login::{NEEDS_LOGIN, PendingLogin, VAULT_PREFIX};
+pub use resolver::Resolver;
 pub use server::Server;
 pub use status::ServerStatus;
 pub use subscription::Subscription;
@@ -48,6 +49,7 @@ use crate::store::{Trust, Vault, document};
 use khabot_scripts::Listing;
 use parking_lot::Mutex;
 use roster::{Roster, Wanted};
+use snapshot::Stamps;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -62,6 +64,7 @@ pub struct Supervisor {
     common: Arc<Common>,
     roster: Mutex<Roster>,
     scripts: Mutex<Listing>,
+    skills: Mutex<Stamps>,
     /// The workspaces that are in use.
     workspaces: Mutex<BTreeMap<PathBuf, Arc<Workspace>>>,
 }
@@ -109,6 +112,7 @@ impl Supervisor {
             common: Arc::new(common),
             roster: Mutex::default(),
             scripts: Mutex::default(),
+            skills: Mutex::default(),
             workspaces: Mutex::default(),
         }
     }
@@ -117,14 +121,18 @@ impl Supervisor {
     pub fn apply(&self, settings: Arc<Settings>) {
         *self.common.settings.lock() = settings;
         *self.scripts.lock() = Listing::of(&self.common.home.tools());
-        self.workspaces().iter().for_each(|workspace| workspace.reconsider());
         self.reconcile();
+        self.workspaces().iter().for_each(|workspace| workspace.reconsider());
     }
 
-    /// Takes on the scripts that have been added, saved or removed.
-    pub fn refresh_scripts(&self) {
+    /// Takes on the scripts and skills that have been added, saved or removed.
+    pub fn refresh_folders(&self) {
         let now = Listing::of(&self.common.home.tools());
-        if *self.scripts.lock() != now {
+        let skills = Stamps::of(vec![self.common.home.skills()]);
+        if *self.skills.lock() != skills {
+            *self.skills.lock() = skills;
+            self.apply(self.settings());
+        } else if *self.scripts.lock() != now {
             *self.scripts.lock() = now;
             self.reconcile();
         }
@@ -136,11 +144,12 @@ impl Supervisor {
             settings.own.script(entry)
         });
         settings.own.built_ins().for_each(|server| wanted.add_built_in(server));
+        wanted.add_skills("skills", vec![self.common.home.skills()]);
         self.roster.lock().reconcile(wanted, &self.common, None);
         self.common.announce_change();
     }
 
-    /// Why some of the home's scripts have no server.
+    /// Why some of the home's scripts and skills are not served.
     pub fn problems(&self) -> Vec<String> {
         self.roster.lock().problems.clone()
     }

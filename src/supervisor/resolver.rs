@@ -2,18 +2,17 @@
 
 use super::launch::{OAuthClient, PARENT_VARIABLE, Target};
 use super::login::{Login, ServerLogin};
-use super::{Caller, Common};
+use super::{Caller, Common, Supervisor};
 use crate::config::{
-    CommandSettings, Definition, Home, Program, Reference, RemoteSettings, SandboxSettings,
-    Template, digest,
+    CommandSettings, Home, Program, Reference, RemoteSettings, SandboxSettings, Template, digest,
 };
 use crate::platform::{keeper, process::running_executable, shell};
-use crate::wire::remote::{Endpoint, is_loopback};
+use crate::wire::remote::{Endpoint, ProxyChoice, is_loopback};
 use anyhow::{Context, Result, anyhow, ensure};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use khabot_sandbox::{Policy, Sandbox};
-use reqwest::{NoProxy, Proxy};
+use reqwest::Proxy;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,14 +26,24 @@ pub struct Resolver<'a> {
     pub secrets: Vec<String>,
 }
 
+impl Supervisor {
+    pub async fn resolver<'a>(
+        &'a self,
+        references: Vec<&Reference>,
+        caller: &'a Caller,
+    ) -> Result<Resolver<'a>> {
+        Resolver::new(references, caller, &self.common).await
+    }
+}
+
 impl<'a> Resolver<'a> {
-    pub async fn new(
-        definition: &Definition,
+    pub(super) async fn new(
+        references: Vec<&Reference>,
         caller: &'a Caller,
         common: &'a Common,
     ) -> Result<Self> {
         let mut stored = BTreeMap::new();
-        for reference in Vec::from_iter(definition.references()) {
+        for reference in references {
             let name = match reference {
                 Reference::Secret(name) => name,
                 Reference::Variable { name, .. }
@@ -50,7 +59,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Also gives a digest of what the settings declared, without the caller's incidentals.
-    pub async fn process(
+    pub(super) async fn process(
         &mut self,
         settings: &CommandSettings,
         workspace: &Path,
@@ -129,7 +138,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Asks the login shell only when the caller's PATH looks like a desktop's, or falls short.
-    async fn path_for(&self, command: Option<&str>, folder: &Path) -> String {
+    pub async fn path_for(&self, command: Option<&str>, folder: &Path) -> String {
         let environment = &self.caller.origin.environment;
         let own = environment.get("PATH").unwrap_or("/usr/bin:/bin");
         let is_bare = shell::is_bare(own);
@@ -149,7 +158,11 @@ impl<'a> Resolver<'a> {
         folders.join(":")
     }
 
-    pub fn remote(&mut self, server: &str, settings: &RemoteSettings) -> Result<(Target, String)> {
+    pub(super) fn remote(
+        &mut self,
+        server: &str,
+        settings: &RemoteSettings,
+    ) -> Result<(Target, String)> {
         let RemoteSettings { url, headers, proxy, oauth } = settings;
         let url = Url::parse(self.text(url)?.trim()).context("its `url` is not valid")?;
         self.note("", url.as_str());
@@ -176,7 +189,7 @@ impl<'a> Resolver<'a> {
         };
         let proxy = match optional(proxy)? {
             Some(proxy) => Some(Proxy::all(proxy).ok().context("its `proxy` is not a valid URL")?),
-            None => self.callers_proxy(&url),
+            None => self.callers_proxy(&url).and_then(|proxy| proxy.build()),
         };
         let login = (!map.contains_key(AUTHORIZATION)).then(|| {
             let new = || Arc::new(Login::new(url.clone(), self.common.vault.clone()));
@@ -189,7 +202,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The daemon may have been started by an editor that knew of no proxy.
-    fn callers_proxy(&self, url: &Url) -> Option<Proxy> {
+    pub fn callers_proxy(&self, url: &Url) -> Option<ProxyChoice> {
         let variable = |name: &str| {
             let environment = &self.caller.origin.environment;
             environment
@@ -200,7 +213,7 @@ impl<'a> Resolver<'a> {
         let proxy = variable(&format!("{}_proxy", url.scheme()))
             .or(variable("all_proxy"))
             .filter(|_| !is_loopback(url))?;
-        Some(Proxy::all(proxy).ok()?.no_proxy(variable("no_proxy").and_then(NoProxy::from_string)))
+        Some(ProxyChoice { url: proxy.into(), exceptions: variable("no_proxy").map(String::from) })
     }
 
     pub fn text(&mut self, template: &Template) -> Result<String> {
@@ -226,8 +239,26 @@ impl<'a> Resolver<'a> {
         })
     }
 
+    /// Those that it has filled in, and those among the caller's variables.
+    pub fn callers_secrets(&mut self) -> Vec<String> {
+        // Names such as `GIT_AUTHOR_NAME` and `SSH_AUTH_SOCK` only sound like credentials.
+        let could_be_one = |value: &String| {
+            value.len() >= 12 && !value.starts_with('/') && !value.contains([' ', '@'])
+        };
+        let mut secrets = std::mem::take(&mut self.secrets);
+        secrets.retain(|secret| secret.len() >= 8);
+        self.caller
+            .origin
+            .environment
+            .matching(|_| true)
+            .iter()
+            .for_each(|(name, value)| self.note(name, value));
+        secrets.extend(self.secrets.drain(..).filter(could_be_one));
+        secrets
+    }
+
     /// Remembers a value whose name says that it is a credential.
-    fn note(&mut self, name: &str, value: &str) {
+    pub fn note(&mut self, name: &str, value: &str) {
         const WORDS: [&str; 9] =
             ["key", "token", "secret", "passw", "auth", "credential", "cookie", "private", "hook"];
         // A value can hold named parts: `--key=…`, `Authorization: …`, `…;Password=…`, `…?token=…`.

@@ -1,10 +1,11 @@
-//! Joins the servers of the settings, the scripts and the built-ins under distinct names.
+//! Joins the servers of the settings, the scripts, the skills and the built-ins under distinct names.
 
+use super::snapshot::Stamps;
 use super::{Common, Server};
 use crate::config::ServerSettings;
 use foldhash::{HashMap, HashSet};
 use khabot_scripts::{Entry, Listing};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// The servers of the home, or of one workspace.
@@ -54,6 +55,16 @@ impl Wanted {
             server.prefix.insert_str(0, "khabot-");
         }
         self.add(server);
+    }
+
+    /// There is a server for them only if there are any.
+    pub fn add_skills(&mut self, name: &str, folders: Vec<PathBuf>) {
+        let (revision, library) =
+            (Stamps::of(folders.clone()).revision(), khabot_skills::Library::open(&folders));
+        if !library.is_empty() {
+            self.add_built_in(ServerSettings::of_skills(name, folders, revision));
+        }
+        self.problems.extend(library.problems);
     }
 
     fn add(&mut self, server: ServerSettings) -> bool {

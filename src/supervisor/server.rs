@@ -47,10 +47,10 @@ impl Server {
         let folder = catalogs.join(digest(&(&identity, &settings.definition)));
         Arc::new(Self {
             name: settings.name.clone(),
-            approvals: match settings.definition.revision() {
-                None => Approvals::new(common.home.approvals().join(digest(&identity) + ".json")),
-                Some(_) => Approvals::not_needed(),
-            },
+            approvals: Approvals::new(
+                common.home.approvals().join(digest(&identity) + ".json"),
+                settings.definition.revision().is_none(),
+            ),
             limiter: Mutex::new(Limiter::new(settings.limits).into()),
             saved: Saved::new(folder),
             log: Arc::new(LogFile::new(common.home.server_log(&settings.name), LOG_PART_SIZE)),

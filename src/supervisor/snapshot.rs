@@ -1,4 +1,4 @@
-//! Every file of a workspace's scripts, to show to the user and to hold their trust to.
+//! Every file of a workspace's scripts, agents and skills, to show to the user and to hold their trust to.
 //!
 //! It is the folder as a whole that is trusted, since one script can import another.
 
@@ -6,6 +6,7 @@ use super::approvals::diff;
 use crate::config::digest_bytes;
 use crate::store::Files;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -15,13 +16,12 @@ const MAX_BYTES: u64 = 64 << 20;
 const MAX_TEXT: usize = 256 << 10;
 
 /// Tells that a file has changed, without reading it.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Hash)]
 pub struct Stamps(Vec<(PathBuf, u64, [i64; 3])>);
 
 impl Stamps {
-    pub fn of(folder: &Path) -> Self {
-        let (mut files, mut waiting, mut room) =
-            (Vec::new(), vec![folder.to_owned()], MAX_FILES + 1);
+    pub fn of(folders: Vec<PathBuf>) -> Self {
+        let (mut files, mut waiting, mut room) = (Vec::new(), folders, MAX_FILES + 1);
         while let Some(next) = waiting.pop() {
             for path in fs::read_dir(next)
                 .into_iter()
@@ -39,7 +39,7 @@ impl Stamps {
                             [found.ino() as i64, found.ctime(), found.ctime_nsec()],
                         ));
                     }
-                    _ if khabot_scripts::is_installed_packages(&path) => {}
+                    _ if khabot_kit::folder::is_installed_packages(&path) => {}
                     _ => waiting.push(path),
                 }
             }
@@ -48,6 +48,11 @@ impl Stamps {
         files.extend((room == 0).then(|| (PathBuf::new(), MAX_BYTES + 1, [0; 3])));
         files.sort();
         Self(files)
+    }
+
+    /// Changes when any of the files does.
+    pub fn revision(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(self)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -59,7 +64,7 @@ impl Stamps {
         if self.0.iter().map(|(_, size, _)| size).sum::<u64>() > MAX_BYTES {
             let limit = format!("{MAX_FILES} files or {} MiB", MAX_BYTES >> 20);
             return Err(format!(
-                "{}/.khabot/tools holds more than {limit}, so it cannot be trusted",
+                "{}/.khabot holds more than {limit}, so it cannot be trusted",
                 root.display()
             ));
         }

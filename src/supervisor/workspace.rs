@@ -1,5 +1,5 @@
-//! A workspace's own `.khabot/`. Its rules can only restrict, so they always apply. Its servers and
-//! scripts would run code, so they are withheld until the user trusts them as they read.
+//! A workspace's own `.khabot/`. Its rules can only restrict, so they always apply. The rest could
+//! run code, so it is withheld until the user trusts it as it reads.
 
 use super::approvals::diff;
 use super::roster::{Roster, Wanted};
@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+const FOLDERS: [&str; 3] = ["tools", "agents", "skills"];
+
 pub struct Workspace {
     pub path: PathBuf,
     common: Arc<Common>,
@@ -21,9 +23,11 @@ pub struct Workspace {
 
 struct State {
     file: SettingsFile,
-    scripts: Stamps,
+    files: Stamps,
     trusts_settings: bool,
-    trusts_scripts: bool,
+    trusts_files: bool,
+    /// What its file says, if that is trusted.
+    trusted: Arc<Settings>,
     roster: Roster,
 }
 
@@ -36,7 +40,7 @@ pub struct Review {
     /// Its settings file, and how that differs from what was last trusted.
     pub settings: String,
     pub diff: String,
-    /// The same for the files of its scripts.
+    /// The same for the files of its scripts, agents and skills.
     pub scripts: Files,
     pub scripts_diff: String,
 }
@@ -44,16 +48,17 @@ pub struct Review {
 impl Workspace {
     pub(super) fn open(path: PathBuf, common: Arc<Common>) -> Self {
         let file = SettingsFile::new(path.join(".khabot/settings.json"));
-        let (scripts, roster) = Default::default();
-        let state = State { file, scripts, trusts_settings: false, trusts_scripts: false, roster };
+        let (files, roster, trusted) = Default::default();
+        let state =
+            State { file, files, trusted, trusts_settings: false, trusts_files: false, roster };
         let workspace = Self { path, common, state: Mutex::new(state) };
         workspace.notice_edits();
         workspace.reconsider();
         workspace
     }
 
-    fn tools(&self) -> PathBuf {
-        self.path.join(".khabot/tools")
+    pub fn folder(&self, name: &str) -> PathBuf {
+        self.path.join(".khabot").join(name)
     }
 
     /// Takes on changes to its files.
@@ -65,9 +70,9 @@ impl Workspace {
     }
 
     fn notice_edits(&self) -> bool {
-        let (mut state, scripts) = (self.state.lock(), Stamps::of(&self.tools()));
-        state.file.reload_if_present()
-            | (std::mem::replace(&mut state.scripts, scripts) != state.scripts)
+        let files = Stamps::of(FOLDERS.map(|name| self.folder(name)).into());
+        let mut state = self.state.lock();
+        state.file.reload_if_present() | (std::mem::replace(&mut state.files, files) != state.files)
     }
 
     /// Works out what may run, from its files, the user's trust and the home's settings.
@@ -80,14 +85,14 @@ impl Workspace {
         let trusted_text = trust.workspaces.get(&self.path);
         state.trusts_settings =
             trusted_text.is_some_and(|text| state.file.text() == Some(text) || is_harmless);
-        let is_as_trusted = |files| state.scripts.read(&self.path).as_ref() == Ok(files);
-        state.trusts_scripts =
-            state.scripts.is_empty() || trust.scripts.get(&self.path).is_some_and(is_as_trusted);
+        let is_as_trusted = |files| state.files.read(&self.path).as_ref() == Ok(files);
+        state.trusts_files =
+            state.files.is_empty() || trust.scripts.get(&self.path).is_some_and(is_as_trusted);
 
         let settings = written.filter(|_| state.trusts_settings).unwrap_or_default();
-        let runs_scripts =
-            state.trusts_settings && state.trusts_scripts && !state.scripts.is_empty();
-        let scripts = if runs_scripts { Listing::of(&self.tools()) } else { Listing::default() };
+        let has_files = state.trusts_settings && state.trusts_files && !state.files.is_empty();
+        let scripts =
+            if has_files { Listing::of(&self.folder("tools")) } else { Listing::default() };
         let home = self.common.settings.lock().clone();
         let mut wanted = Wanted::new(&settings.servers, &scripts, |entry| {
             if settings.own.names_script(&entry.name) {
@@ -101,12 +106,23 @@ impl Workspace {
         ) {
             wanted.add_built_in(displaced);
         }
+        if has_files && self.folder("skills").is_dir() {
+            // It takes the place of the home's skills, and must not take that of a user's server.
+            let is_taken = home.servers.iter().any(|server| server.name == "skills");
+            let name = if is_taken { "khabot-skills" } else { "skills" };
+            wanted.add_skills(name, vec![self.folder("skills"), self.common.home.skills()]);
+        }
+        state.trusted = settings.into();
         state.roster.reconcile(wanted, &self.common, Some(&self.path));
     }
 
     pub fn is_trusted(&self) -> bool {
         let state = self.state.lock();
-        state.trusts_settings && state.trusts_scripts
+        state.trusts_settings && state.trusts_files
+    }
+
+    pub fn trusted_settings(&self) -> Arc<Settings> {
+        self.state.lock().trusted.clone()
     }
 
     pub fn servers(&self) -> Vec<Arc<Server>> {
@@ -133,17 +149,20 @@ impl Workspace {
             )
         };
         if !state.trusts_settings && settings.runs_anything() {
-            problems.push(withheld("settings.json", "servers"));
+            problems.push(withheld("settings.json", "servers, hooks, models and `allow` rules"));
         }
-        if !state.trusts_scripts {
-            problems.push(withheld("tools", "scripts"));
+        if !state.trusts_files || (!state.trusts_settings && was_trusted && !state.files.is_empty())
+        {
+            problems.push(withheld("", "scripts, agents and skills"));
         }
         if !settings.profiles.is_empty()
             || settings.audit_arguments
             || settings.daemon != Default::default()
             || settings.own.adjusts_built_ins()
+            || settings.search_model != Default::default()
+            || settings.retention != Default::default()
         {
-            problems.push(format!("{place}settings.json: only `mcpServers`, `scripts`, their `sandbox` and `permissions` have effect in a workspace"));
+            problems.push(format!("{place}settings.json: `profiles`, `builtins`, `search`, `retention`, `audit` and `daemon` have no effect in a workspace"));
         }
         problems.extend(state.roster.problems.iter().cloned());
         problems
@@ -152,10 +171,10 @@ impl Workspace {
     pub fn review(&self) -> Result<Review, String> {
         let (state, trust) = (self.state.lock(), self.common.trust.lock());
         let (settings, scripts) =
-            (state.file.text().unwrap_or_default(), state.scripts.read(&self.path)?);
+            (state.file.text().unwrap_or_default(), state.files.read(&self.path)?);
         Ok(Review {
             workspace: self.path.clone(),
-            is_trusted: state.trusts_settings && state.trusts_scripts,
+            is_trusted: state.trusts_settings && state.trusts_files,
             diff: diff(trust.workspaces.get(&self.path).map_or("", String::as_str), settings),
             settings: settings.into(),
             scripts_diff: snapshot::changes(

@@ -70,6 +70,13 @@ impl Raw {
         if inner.contains('\\') { self.decode().map(Cow::Owned) } else { Some(inner.into()) }
     }
 
+    /// As bytes, a string can be decoded even if it has a lone surrogate.
+    pub fn lossy_string(&self) -> Option<String> {
+        self.0
+            .starts_with('"')
+            .then(|| Some(String::from_utf8_lossy(&self.decode::<bytes::Bytes>()?).into()))?
+    }
+
     pub fn object(&self) -> Option<Object> {
         self.decode::<Members>().map(|members| members.within(&self.0))
     }

@@ -138,7 +138,7 @@ pub(super) fn wake(waiting: &mut Option<Waker>) {
 /// Notifications that can come in floods, and that nothing depends on.
 fn is_chatter(message: &Message) -> bool {
     matches!(message, Message::Notification(notification)
-        if notification.method != "notifications/cancelled"
+        if notification.method.starts_with("notifications/") && notification.method != "notifications/cancelled"
             && !notification.method.ends_with("/list_changed"))
 }
 

@@ -13,6 +13,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 pub const ASK_KEY: &str = "khabot/ask";
 /// In a request's `_meta`: the user has agreed. A model cannot write there.
 pub const APPROVED_KEY: &str = "khabot/approved";
+/// In a request's `_meta`: the name of the agent that makes the call.
+pub const AGENT_KEY: &str = "khabot/agent";
 
 /// The error of a call that needs the user's approval.
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,6 +62,10 @@ impl Call {
 
     pub fn is_cancelled(&self) -> bool {
         self.context().ct.is_cancelled()
+    }
+
+    pub fn agent(&self) -> Option<&str> {
+        self.context().meta.get(AGENT_KEY)?.as_str()
     }
 
     pub fn require_approval(&self, ask: Ask) -> Result<(), Ask> {

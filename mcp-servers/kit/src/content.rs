@@ -44,5 +44,5 @@ pub fn file(name: &str, bytes: &[u8]) -> ContentBlock {
     }
 }
 
-const UNSAFE_IN_URI: &percent_encoding::AsciiSet =
+pub const UNSAFE_IN_URI: &percent_encoding::AsciiSet =
     &percent_encoding::NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');

@@ -28,7 +28,7 @@ pub enum Effect {
 }
 
 impl Effect {
-    fn annotations(self) -> ToolAnnotations {
+    pub fn annotations(self) -> ToolAnnotations {
         ToolAnnotations::new()
             .read_only(self == Self::Reads)
             .destructive(matches!(self, Self::Sets | Self::Changes | Self::Anything))

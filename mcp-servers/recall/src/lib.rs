@@ -3,7 +3,7 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used))]
 
 use anyhow::{Context, Result, ensure};
-use khabot_kit::{Call, CallToolResult, Effect, Place, Replacement, Toolbox, content};
+use khabot_kit::{Ask, Call, CallToolResult, Effect, Place, Replacement, Toolbox, content};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::io::ErrorKind;
@@ -24,8 +24,12 @@ pub async fn serve(folder: PathBuf) -> Result<()> {
 struct Memories(PathBuf);
 
 impl Memories {
-    fn file(&self, agent: Option<String>) -> Result<PathBuf> {
-        let agent = agent.as_deref().unwrap_or("default");
+    fn file(&self, agent: Option<String>, call: &Call) -> Result<PathBuf> {
+        let agent = agent.as_deref().or(call.agent()).unwrap_or("default");
+        if call.agent().is_some_and(|own| own != agent) {
+            let reason = format!("It is the memory of another agent, `{agent}`.");
+            call.require_approval(Ask { reason, subjects: vec![agent.into()] })?;
+        }
         let is_name = !agent.is_empty() && !agent.starts_with('.') && !agent.contains('/');
         ensure!(is_name, "`{agent}` is not an agent's name");
         // A memory that is a link, into the user's dotfiles, stays one.
@@ -33,11 +37,9 @@ impl Memories {
     }
 
     fn change(
-        &self,
-        agent: Option<String>,
+        file: PathBuf,
         change: impl FnOnce(Vec<u8>) -> Result<Vec<u8>>,
     ) -> Result<CallToolResult> {
-        let file = self.file(agent)?;
         let (folder, name) = file.parent().zip(file.file_name()).context("a file has a folder")?;
         std::fs::create_dir_all(folder)?;
         Place::find(folder, name.as_ref())?.update(|old| {
@@ -54,7 +56,7 @@ impl Memories {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Read {
-    /// Whose memory (`default`).
+    /// Whose memory, if not your own.
     agent: Option<String>,
 }
 
@@ -77,8 +79,8 @@ struct Edit {
 }
 
 impl Read {
-    fn run(self, memories: &Memories, _: &Call) -> Result<CallToolResult> {
-        let memory = match std::fs::read(memories.file(self.agent)?) {
+    fn run(self, memories: &Memories, call: &Call) -> Result<CallToolResult> {
+        let memory = match std::fs::read(memories.file(self.agent, call)?) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             memory => memory?,
         };
@@ -90,9 +92,9 @@ impl Read {
 }
 
 impl Add {
-    fn run(self, memories: &Memories, _: &Call) -> Result<CallToolResult> {
+    fn run(self, memories: &Memories, call: &Call) -> Result<CallToolResult> {
         ensure!(!self.text.trim().is_empty(), "`text` is empty");
-        memories.change(self.agent, |mut memory| {
+        Memories::change(memories.file(self.agent, call)?, |mut memory| {
             let line_end = if memory.contains(&b'\r') { "\r\n" } else { "\n" };
             let is_open = memory.last().is_some_and(|last| *last != b'\n');
             for line in is_open.then_some("").into_iter().chain(self.text.trim_end().lines()) {
@@ -104,8 +106,9 @@ impl Add {
 }
 
 impl Edit {
-    fn run(self, memories: &Memories, _: &Call) -> Result<CallToolResult> {
-        ensure!(memories.file(self.agent.clone())?.exists(), "the memory is empty");
-        memories.change(self.agent, |memory| Ok(self.replacement.apply(&memory)?.0))
+    fn run(self, memories: &Memories, call: &Call) -> Result<CallToolResult> {
+        let file = memories.file(self.agent, call)?;
+        ensure!(file.exists(), "the memory is empty");
+        Memories::change(file, |memory| Ok(self.replacement.apply(&memory)?.0))
     }
 }

@@ -1,8 +1,8 @@
 //! Which files in a folder are scripts, and when they change. It opens none of them.
 
 use crate::Problem;
+use khabot_kit::folder::{children, find, is_installed_packages};
 use std::collections::{BTreeMap, VecDeque};
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -63,19 +63,6 @@ impl Entry {
     }
 }
 
-/// A folder that a package manager or Python fills.
-pub fn is_installed_packages(path: &Path) -> bool {
-    [".venv", "venv", "node_modules", "__pycache__"].contains(&file_name(path))
-}
-
-/// The file called `name` in a script's folder, in any letter case.
-pub fn find(folder: &Path, name: &str) -> Option<PathBuf> {
-    let exact = Some(folder.join(name)).filter(|path| path.exists());
-    exact.or_else(|| {
-        children(folder).into_iter().find(|path| file_name(path).eq_ignore_ascii_case(name))
-    })
-}
-
 pub fn main_file(folder: &Path) -> Option<PathBuf> {
     MAIN_FILES.iter().find_map(|name| find(folder, name))
 }
@@ -87,7 +74,7 @@ pub fn extension(path: &Path) -> String {
 fn is_candidate(path: &Path) -> bool {
     let name = file_name(path);
     !(name.is_empty()
-        || name.starts_with(['.', '_', '#'])
+        || name.starts_with(['_', '#'])
         || name.ends_with('~')
         || name.contains(char::is_control)
         || ["LICENSE", "README", "Makefile"].iter().any(|other| name.eq_ignore_ascii_case(other))
@@ -98,13 +85,6 @@ fn is_candidate(path: &Path) -> bool {
 /// Empty for a name that is not UTF-8.
 fn file_name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
-}
-
-fn children(folder: &Path) -> Vec<PathBuf> {
-    let found = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = found.map(|entry| entry.path()).collect();
-    paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    paths
 }
 
 /// Data files are left out, as a script that writes one must not restart itself.
@@ -119,10 +99,7 @@ fn sources(path: &Path) -> Vec<PathBuf> {
             || file_name(&next).eq_ignore_ascii_case(MANIFEST)
         {
             sources.push(next);
-        } else if next.extension().is_none()
-            && !file_name(&next).starts_with('.')
-            && !is_installed_packages(&next)
-        {
+        } else if next.extension().is_none() && !is_installed_packages(&next) {
             waiting.extend(children(&next));
         }
     }

@@ -11,7 +11,7 @@ mod script;
 mod server;
 mod wrap;
 
-pub use entry::{Entry, Listing, is_installed_packages};
+pub use entry::{Entry, Listing};
 pub use problem::Problem;
 pub use run::Defaults;
 pub use server::Server;

@@ -45,7 +45,7 @@ impl Server {
     /// A folder that is no script itself is served as a folder of scripts, and is reloaded.
     pub fn open(path: &Path, defaults: Defaults) -> Result<Self, Problem> {
         let is_script = !path.is_dir()
-            || entry::find(path, entry::MANIFEST).or(entry::main_file(path)).is_some();
+            || khabot_kit::folder::find(path, entry::MANIFEST).or(entry::main_file(path)).is_some();
         if is_script {
             return Self::of_script(path, defaults);
         }

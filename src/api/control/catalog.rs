@@ -1,14 +1,11 @@
 //! What `khabot tools` reports: the tools, what is wrong, and what listing them costs a model.
 
 use super::{Cost, ExposureCost, Tools};
-use crate::config::{Exposure, Profile};
+use crate::config::{BYTES_PER_TOKEN, Exposure, Profile};
 use crate::hub::{Entry, Session, ToolSummary, View};
 use crate::supervisor::Kind;
 use crate::wire::Raw;
 use crate::wire::era::Era;
-
-/// Tokenizers differ, and JSON takes about this many bytes to a token in most.
-const BYTES_PER_TOKEN: usize = 4;
 
 /// `editor` is the session of a client with the profile whose exposure is reported.
 pub fn report(view: &View, server: Option<&str>, editor: &Session, problems: Vec<String>) -> Tools {

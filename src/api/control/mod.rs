@@ -1,10 +1,13 @@
 //! The control API: one jsonrpsee trait, which also gives the CLI its typed client.
 
 mod access;
+mod agents;
 mod arguments;
 mod catalog;
 mod service;
+mod transport;
 
+pub use agents::AgentsApiClient;
 pub use service::Control;
 
 use crate::config::Exposure;

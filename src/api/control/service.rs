@@ -1,14 +1,17 @@
 //! What the control API does.
 
+use super::agents::{AgentService, AgentsApiServer};
+use super::transport::Methods;
 use super::{
     AccessApiServer, ControlApiServer, NEEDS_CONFIRMATION, SearchRequest, Started, Status, Tools,
     arguments, catalog,
 };
+use crate::agents::Agents;
 use crate::api::keys::Keys;
 use crate::config::{Environment, Profile, did_you_mean, edit};
 use crate::hub::{Attachment, Consent, Hub, Matches, Session, Stop};
 use crate::supervisor::{Caller, Failure, Kind, Link, Origin, PendingLogin, Server};
-use crate::wire::{Handler, Message, Outbox, Outcome, Raw, Request, RpcError};
+use crate::wire::{Handler, Peer, Raw};
 use futures_util::future::join_all;
 use jsonrpsee::core::{RpcResult, async_trait};
 use jsonrpsee::types::ErrorObjectOwned;
@@ -22,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 /// The daemon, as far as its clients can see and steer it.
 pub struct Control {
     pub hub: Arc<Hub>,
+    pub agents: Arc<Agents>,
     pub url: String,
     /// What callers that send no environment get.
     pub environment: Arc<Environment>,
@@ -39,7 +43,7 @@ impl Control {
     /// One that the user started by hand stays.
     pub fn yield_to_newer(&self) -> bool {
         self.is_outdated.store(self.is_on_demand, Relaxed);
-        let can_leave = self.is_on_demand && self.hub.activity().calls == 0;
+        let can_leave = self.is_on_demand && !self.has_work();
         if can_leave {
             tracing::info!("making way for a newer khabot");
             self.stop.cancel();
@@ -47,29 +51,18 @@ impl Control {
         can_leave
     }
 
-    pub fn handler(self: &Arc<Self>) -> Arc<impl Handler + use<>> {
+    pub fn has_work(&self) -> bool {
+        self.hub.activity().calls > 0 || self.agents.are_working()
+    }
+
+    pub fn handler(self: &Arc<Self>, peer: Option<Arc<Peer>>) -> Arc<impl Handler + use<>> {
         let mut methods =
             jsonrpsee::Methods::from(ControlApiServer::into_rpc(Service(self.clone())));
         methods
             .merge(AccessApiServer::into_rpc(Service(self.clone())))
+            .and_then(|()| methods.merge(AgentService::new(self.clone()).into_rpc()))
             .expect("the methods' names differ");
-        Arc::new(Methods(methods))
-    }
-}
-
-/// Lets the same peer and transports as MCP's carry jsonrpsee's methods.
-struct Methods(jsonrpsee::Methods);
-
-impl Handler for Methods {
-    async fn request(self: Arc<Self>, request: Request, _: Outbox) -> Outcome {
-        let request = Message::Request(request).encode();
-        let (response, _) =
-            self.0.raw_json_request(&request, 1).await.map_err(RpcError::invalid_params)?;
-        let response = Raw::from(&*response).object().unwrap_or_default();
-        match response.get("error") {
-            Some(error) => Err(RpcError(error.clone())),
-            None => Ok(response.get("result").cloned().unwrap_or(Raw::NULL)),
-        }
+        Arc::new(Methods { methods, peer })
     }
 }
 

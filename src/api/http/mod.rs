@@ -90,7 +90,7 @@ impl Site {
     async fn control(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let (message, stream) = (read_message(&head.headers, body).await?, Outbox::default());
-        match Arc::<Peer>::default().dispatch(&self.control.handler(), message, &stream) {
+        match Arc::<Peer>::default().dispatch(&self.control.handler(None), message, &stream) {
             Some(reply) => Ok(Exchange::new(reply, stream, None).respond(&head.headers).await),
             None => Ok(response::empty(StatusCode::ACCEPTED)),
         }

@@ -12,5 +12,5 @@ mod tasks;
 
 pub use parking::Parked;
 pub use questions::Question;
-pub use results::{adapt, text_block};
+pub use results::{adapt, failure, text_block};
 pub use tasks::Tasks;

@@ -9,6 +9,11 @@ pub fn text_block(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
+/// The result of a call that failed.
+pub fn failure(text: &str) -> Raw {
+    json!({"content": [text_block(text)], "isError": true}).into()
+}
+
 pub fn adapt(inquiry: &Inquiry, method: &str, outcome: Outcome) -> Outcome {
     if inquiry.era == Era::Modern {
         return Era::Modern.adapt(method, outcome);
@@ -39,7 +44,7 @@ pub fn adapt(inquiry: &Inquiry, method: &str, outcome: Outcome) -> Outcome {
                 required.text()
             );
             match method {
-                "tools/call" => Ok(json!({"content": [text_block(&text)], "isError": true}).into()),
+                "tools/call" => Ok(failure(&text)),
                 _ => Err(RpcError::internal(text)),
             }
         }

@@ -2,7 +2,7 @@
 
 use super::text_result;
 use crate::hub::Session;
-use crate::hub::bridge::text_block;
+use crate::hub::bridge::failure;
 use crate::hub::inquiry::Inquiry;
 use crate::platform::process::running_executable;
 use crate::supervisor::Kind;
@@ -12,7 +12,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use khabot_code::Report;
-use serde_json::json;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
@@ -151,8 +150,4 @@ impl Session {
             .await
             .unwrap_or_else(|error| failure(&error.to_string()))
     }
-}
-
-fn failure(text: &str) -> Raw {
-    json!({"content": [text_block(text)], "isError": true}).into()
 }

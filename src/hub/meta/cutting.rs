@@ -6,7 +6,6 @@ use crate::hub::bridge::text_block;
 use crate::store::results::{self, StoredResult};
 use crate::supervisor::Caller;
 use crate::wire::Raw;
-use bytes::Bytes;
 use serde_json::json;
 
 /// In characters.
@@ -21,7 +20,7 @@ pub fn key(caller: &Caller, id: &str) -> String {
 
 impl Session {
     /// Images and other blocks that are not text stay as they are.
-    pub(super) async fn cut(&self, caller: &Caller, result: Raw) -> Raw {
+    pub(in crate::hub) async fn cut(&self, caller: &Caller, result: Raw) -> Raw {
         if result.size() <= LIMIT {
             return result;
         }
@@ -79,10 +78,7 @@ impl Session {
 /// What a model would read of a block. None for media, and for the hub's own note, which would be
 /// lost at the end.
 fn text_of(block: &Raw) -> Option<String> {
-    // As bytes, a string can be decoded even if it has a lone surrogate.
-    let field = |owner: &Raw, key| {
-        Some(String::from_utf8_lossy(&owner.member(key)?.decode::<Bytes>()?).into_owned())
-    };
+    let field = |owner: &Raw, key| owner.member(key)?.lossy_string();
     match block.member("resource") {
         Some(resource) => {
             Some(format!("[{}]\n{}", field(&resource, "uri")?, field(&resource, "text")?))

@@ -1,5 +1,6 @@
 //! What there is to search for, in the few bytes of `tool_search`'s description.
 
+use crate::hub::entry::Entry;
 use crate::hub::view::View;
 use crate::supervisor::Kind;
 use std::collections::BTreeMap;
@@ -11,8 +12,15 @@ const OVERHEAD: usize = 8;
 
 /// By server, in the order of their names.
 pub fn tools_by_server(view: &View) -> BTreeMap<&str, Vec<String>> {
+    by_server(view, view.listed(Kind::Tools))
+}
+
+fn by_server<'a>(
+    view: &'a View,
+    tools: impl Iterator<Item = &'a Entry>,
+) -> BTreeMap<&'a str, Vec<String>> {
     let mut servers = BTreeMap::<_, Vec<_>>::new();
-    for entry in view.listed(Kind::Tools) {
+    for entry in tools {
         let own = entry.name.rsplit_once("__").map_or(&*entry.name, |(_, own)| own);
         servers.entry(&*view.sources[entry.source].server.name).or_default().push(own.into());
     }
@@ -21,7 +29,7 @@ pub fn tools_by_server(view: &View) -> BTreeMap<&str, Vec<String>> {
 
 /// Every server comes before any tool, and each gets a tool before any gets a second.
 pub fn directory(view: &View) -> String {
-    let servers = tools_by_server(view);
+    let servers = by_server(view, view.listed(Kind::Tools).filter(|entry| !entry.is_always_listed));
     let heading = format!(
         "{} tools on {} servers:",
         servers.values().map(Vec::len).sum::<usize>(),

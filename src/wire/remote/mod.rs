@@ -4,7 +4,7 @@ mod body;
 mod client;
 mod streams;
 
-pub use client::{Credentials, Endpoint, is_loopback};
+pub use client::{Credentials, Endpoint, ProxyChoice, client_for, is_loopback};
 
 use super::mirror::Mirrors;
 use super::{Handler, Message, Peer, Raw, Unanswered, era, excerpt, headers};
@@ -37,7 +37,7 @@ impl<H: Handler> Remote<H> {
     pub fn new(endpoint: Endpoint, peer: Arc<Peer>, handler: Arc<H>) -> anyhow::Result<Self> {
         let (session, old_post_url, mirrors) = Default::default();
         Ok(Self {
-            client: endpoint.client()?,
+            client: client_for(&endpoint.url, endpoint.proxy.clone())?,
             endpoint,
             session,
             old_post_url,

@@ -3,11 +3,15 @@
 mod client;
 mod files;
 mod http;
+mod model;
+mod terminal;
 
 pub use client::{Client, Era, Transport, text};
 pub use files::{PNG, TRICKY};
 pub use http::{Http, Response};
+pub use model::{PROVIDERS, call, calls, say};
 pub use serde_json::{Value, json};
+pub use terminal::Terminal;
 
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs;

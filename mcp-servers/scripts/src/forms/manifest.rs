@@ -19,7 +19,7 @@ const SCRIPT_KEYS: [&str; 3] = ["tools", "timeoutSeconds", "sandbox"];
 const UNUSED_KEYS: [&str; 5] = ["$schema", "title", "version", "author", "license"];
 
 pub fn read(name: &str, folder: &Path) -> Result<Script> {
-    let Some(file) = entry::find(folder, MANIFEST) else {
+    let Some(file) = khabot_kit::folder::find(folder, MANIFEST) else {
         return read_file(name, &entry::main_file(folder).ok_or_else(no_main_file)?, None);
     };
     let script = Source::read(&file).and_then(|source| parse(name, folder, &source.text));

@@ -1,0 +1,99 @@
+//! A Markdown file that people write, with YAML front matter or without.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Map, Value};
+use std::path::Path;
+
+const MAX_SIZE: u64 = 2 << 20;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Markdown {
+    pub fields: Map<String, Value>,
+    pub body: String,
+}
+
+impl Markdown {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(&Self::text(path)?).with_context(|| path.display().to_string())
+    }
+
+    /// All of a file, with Unix line ends.
+    pub fn text(path: &Path) -> Result<String> {
+        let read = || {
+            let found = path.metadata()?;
+            // Opening a named pipe would block for ever.
+            ensure!(found.is_file(), "it is not a regular file");
+            ensure!(found.len() <= MAX_SIZE, "it is larger than {} MiB", MAX_SIZE >> 20);
+            let text = String::from_utf8(std::fs::read(path)?).ok();
+            text.filter(|text| !text.contains('\0')).context("it is not UTF-8; save it as UTF-8")
+        };
+        let text = read().with_context(|| path.display().to_string())?;
+        Ok(text
+            .trim_start_matches('\u{feff}')
+            .replace("\r\n", "\n")
+            .replace('\r', "\n")
+            .trim_end()
+            .into())
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let is_fence = |line: &&str| line.trim_end() == "---";
+        let mut lines = text.trim_start().split_inclusive('\n');
+        let Some(opening) = lines.next().filter(is_fence) else {
+            return Ok(Self { fields: Map::new(), body: text.trim().into() });
+        };
+        // Blank lines stand in for what came before, so that an error has the file's line number.
+        let before = text.len() - text.trim_start().len() + opening.len();
+        let mut yaml = "\n".repeat(text[..before].matches('\n').count());
+        loop {
+            match lines.next().context("the front matter has no closing `---`")? {
+                line if is_fence(&line) => break,
+                line => yaml += line,
+            }
+        }
+        let fields = match serde_saphyr::from_str(&yaml) {
+            Ok(Value::Object(fields)) => fields,
+            Ok(Value::Null) => Map::new(),
+            Ok(_) => bail!("the front matter must be lines of `key: value`"),
+            Err(error) => {
+                let hint =
+                    "hint: put quotes around a value that has `: ` in it, or starts with `*`";
+                return Err(anyhow!(
+                    "the front matter is not valid YAML: {}\n{hint}",
+                    error.without_snippet()
+                ));
+            }
+        };
+        Ok(Self { fields, body: lines.collect::<String>().trim().into() })
+    }
+
+    /// A field's text, whatever the letter case of its key.
+    pub fn field(&self, key: &str) -> Option<String> {
+        let (_, value) = self
+            .fields
+            .iter()
+            .find(|(own, value)| own.eq_ignore_ascii_case(key) && !value.is_null())?;
+        Some(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn fields_and_body_come_apart(lead in "\n{0,2}", value in "\\PC{0,20}", body in "([a-z#]{1,5}|---|\n){0,12}") {
+            let text = format!("{lead}--- \nkey: {}\n---\n{body}", Value::from(value.clone()));
+            let read = Markdown::parse(&text).unwrap();
+            prop_assert_eq!((&read.fields["key"], &*read.body), (&Value::from(value), body.trim()));
+        }
+
+        #[test]
+        fn no_text_panics(text in "(---|\n|[a-z:*&\\[\\]{} é-]){0,40}") {
+            _ = Markdown::parse(&text);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Runs a reply's calls through the hub, and makes their results into messages.
+
+use super::event::{Event, Halt};
+use super::prompt::shortened;
+use super::turn::Turn;
+use crate::store::sessions::{Image, Message, ToolCall};
+use crate::wire::Raw;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::{StreamExt, stream};
+use khabot_kit::content;
+
+const AT_ONCE: usize = 8;
+/// Anthropic's limit of 5 MB, which is on the base64.
+const MAX_IMAGE: usize = 3_750_000;
+const MAX_IMAGES: usize = 10;
+/// The hub cuts a result's text. This bounds what is said of its other blocks too.
+const MAX_RESULT_TOKENS: usize = 25_000;
+const SHOWN_TOKENS: usize = 250;
+
+impl Turn {
+    /// Read-only calls run side by side, and any other alone, in the order given.
+    pub(super) async fn run_calls(&mut self, calls: &[ToolCall], is_cut: bool) -> Result<(), Halt> {
+        let (session, attendant) = (self.session.clone(), self.attendant.clone());
+        let view = session.reach().view.clone();
+        let is_read_only =
+            |call: &ToolCall| view.is_read_only(view.unwrap_call(&call.name, &call.arguments).0);
+        let run = async |call: &ToolCall| {
+            let (tool, arguments) = view.unwrap_call(&call.name, &call.arguments);
+            attendant.tell(Event::Call {
+                id: call.id.clone(),
+                tool: tool.into(),
+                arguments: arguments.clone(),
+            });
+            match call.arguments.is_object() {
+                true => Ok(session
+                    .call_for_agent(&call.name, Raw::of(&call.arguments), attendant.clone())
+                    .await),
+                false if is_cut => Err(
+                    "It was not run: your reply was cut at the limit on output. Make smaller calls.",
+                ),
+                false => Err("It was not run: its arguments are not a valid JSON object."),
+            }
+        };
+        let mut answered = 0;
+        for batch in calls.chunk_by(|call, next| is_read_only(call) && is_read_only(next)) {
+            // After a crash, the transcript must show every call that may have had an effect.
+            self.journal.save(!is_read_only(&batch[0])).await?;
+            let mut results =
+                stream::iter(Vec::from_iter(batch.iter().map(&run))).buffered(AT_ONCE);
+            for call in batch {
+                let result = match attendant.watch(results.next()).await {
+                    Ok(result) => result.unwrap_or(Err("It was not run.")),
+                    Err(halt) => {
+                        self.abandon(&calls[answered..], is_read_only(call));
+                        return Err(halt);
+                    }
+                };
+                let message = result.map_or_else(
+                    |why| Message::result(call, why, true),
+                    |result| self.read_result(call, &result),
+                );
+                let (tool, text) = (
+                    view.unwrap_call(&call.name, &call.arguments).0.into(),
+                    shortened(&message.text, SHOWN_TOKENS),
+                );
+                attendant.tell(Event::Result {
+                    id: call.id.clone(),
+                    tool,
+                    is_error: message.is_error,
+                    text,
+                });
+                self.journal.say(message);
+                answered += 1;
+            }
+            let new = session
+                .secrets()
+                .into_iter()
+                .filter(|secret| secret.len() >= 8 && !self.journal.secrets.contains(secret));
+            self.journal.secrets.extend(Vec::from_iter(new));
+        }
+        Ok(())
+    }
+
+    /// The first of `calls` was running when the turn was stopped.
+    fn abandon(&mut self, calls: &[ToolCall], is_harmless: bool) {
+        if !is_harmless {
+            self.journal
+                .conversation
+                .missing_results()
+                .into_iter()
+                .take(1)
+                .for_each(|unknown| self.journal.say(unknown));
+        }
+        for call in &calls[usize::from(!is_harmless)..] {
+            self.journal.say(Message::result(
+                call,
+                "The turn was interrupted, and this call had no effect.",
+                true,
+            ));
+        }
+    }
+
+    fn read_result(&mut self, call: &ToolCall, result: &Raw) -> Message {
+        let (mut texts, mut images) = (Vec::new(), Vec::new());
+        for block in
+            result.member("content").and_then(|content| content.items()).unwrap_or_default()
+        {
+            let resource = block.member("resource");
+            let field = |key| resource.as_ref().unwrap_or(&block).member(key)?.lossy_string();
+            let (kind, uri) = (
+                field("mimeType").unwrap_or_default(),
+                field("uri").map(|uri| format!("[{uri}]\n")).unwrap_or_default(),
+            );
+            match (field("text"), field("data").or_else(|| field("blob"))) {
+                (Some(text), _) => texts.push(uri + &text),
+                (None, Some(data)) if kind.starts_with("image/") && images.len() < MAX_IMAGES => {
+                    match BASE64_STANDARD
+                        .decode(data)
+                        .map_err(|_| "it is not valid base64")
+                        .and_then(|bytes| self.keep_image(bytes))
+                    {
+                        Ok(image) => images.push(image),
+                        Err(why) => {
+                            texts.push(format!("{uri}[An image that cannot be shown: {why}.]"))
+                        }
+                    }
+                }
+                (None, Some(_)) => {
+                    texts.push(format!("{uri}[Data of type {kind}, which cannot be shown.]"))
+                }
+                (None, None) => texts.push(block.text().into()),
+            }
+        }
+        if texts.iter().all(|text| text.trim().is_empty()) {
+            let nothing = if images.is_empty() { "[No output.]" } else { "[See the image.]" };
+            texts = vec![
+                result
+                    .member("structuredContent")
+                    .map_or(nothing.into(), |data| data.text().into()),
+            ];
+        }
+        Message {
+            images,
+            ..Message::result(
+                call,
+                shortened(&texts.join("\n"), MAX_RESULT_TOKENS),
+                result.has_flag("isError"),
+            )
+        }
+    }
+
+    /// Its type is told from its bytes, as providers refuse one that is mislabelled.
+    pub(super) fn keep_image(&mut self, bytes: Vec<u8>) -> Result<Image, &'static str> {
+        let kind = content::binary_type(&bytes)
+            .filter(|kind| content::is_image(kind))
+            .ok_or("it is no PNG, JPEG, GIF or WebP")?;
+        if bytes.len() > MAX_IMAGE {
+            return Err("it is larger than 3.75 MB");
+        }
+        let data = Some(BASE64_STANDARD.encode(&bytes).into());
+        Ok(Image { mime_type: kind.into(), blob: self.journal.keep_blob(bytes), data })
+    }
+}

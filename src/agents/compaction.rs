@@ -1,0 +1,194 @@
+//! Makes room in the window: older steps give way to a summary, and the task and recent steps stay.
+
+use super::conversation::cost;
+use super::event::{Cause, Event, Halt};
+use super::prompt::{Prompt, shortened, tokens};
+use super::turn::Turn;
+use crate::config::HookEvent;
+use crate::models::{Failure, News, Request, Tool};
+use crate::store::sessions::{Compaction, Message, Record, Role, Usage};
+use crate::wire::{Object, Raw};
+
+const INSTRUCTIONS: &str = include_str!("../../manifests/compaction.md");
+/// A tool is in use if one of this many last calls was to it.
+const RECENT_CALLS: usize = 10;
+/// Below this, there is no telling what a model that overflows could take.
+const SMALLEST_PART: usize = 200;
+
+impl Turn {
+    /// Says whether there was anything to drop.
+    pub(super) async fn compact(&mut self, why: &str) -> Result<bool, Halt> {
+        let seen = &self.journal.conversation;
+        let (before, room) =
+            (seen.tokens(), self.window.saturating_sub(seen.prefix_tokens()).max(self.window / 4));
+        let Some(kept) = first_kept(&seen.messages, seen.carried, room) else { return Ok(false) };
+        self.journal.save(false).await?;
+        let facts = Object::default().with("trigger", Raw::of("auto")).with("reason", Raw::of(why));
+        let ruling = self.hooks(HookEvent::PreCompact, &["auto"], facts).await?;
+        if let Some(reason) = ruling.block {
+            return match why {
+                "overflow" => Err(Halt::new(
+                    Cause::Hook,
+                    format!("the window is full, and a hook blocked the compaction: {reason}"),
+                )),
+                _ => Ok(false),
+            };
+        }
+        let seen = &self.journal.conversation;
+        let (summary, usage) =
+            self.summarise(&seen.messages[..kept], &ruling.context.join("\n"), room).await?;
+        // The session's first request, and the one that this turn works on.
+        let requests =
+            seen.messages.iter().enumerate().filter(|(_, message)| message.role == Role::User);
+        let tasks = requests
+            .clone()
+            .next()
+            .into_iter()
+            .chain(requests.clone().next_back())
+            .filter(|(at, _)| *at < kept);
+        let mut compaction = Compaction {
+            summary: format!(
+                "Earlier messages no longer fit. This is a summary of them, not a request:\n\n{summary}{}",
+                self.tools_in_use(room / 8)
+            ),
+            keep_from: seen.messages.get(kept).map_or(seen.next_number, |message| message.number),
+            pinned: tasks.map(|(_, task)| task.number).collect(),
+            pinned_tokens: 0,
+            usage,
+        };
+        compaction.pinned.dedup();
+        compaction.pinned_tokens = room / 4 / compaction.pinned.len().max(1);
+        self.outcome.usage += usage;
+        self.journal.record(Record::Compaction(compaction));
+        // The cache is lost anyway, so the prompt catches up with the memory and the tools.
+        match Prompt::build(&self.home, &self.agent, &self.session.reach(), self.mode) {
+            Ok(prompt) => self.journal.set_prompt(prompt, self.choice()),
+            Err(error) => self.attendant.warn([format!("{error:#}")]),
+        }
+        self.start_hooks("compact").await?.into_iter().for_each(|text| self.journal.remind(text));
+        self.attendant.tell(Event::Compacted { before, after: self.journal.conversation.tokens() });
+        Ok(true)
+    }
+
+    /// The messages go as text, in parts if need be, so this works when they themselves overflow.
+    async fn summarise(
+        &self,
+        messages: &[Message],
+        wishes: &str,
+        room: usize,
+    ) -> Result<(String, Usage), Halt> {
+        let (mut summary, mut usage, mut size, length) =
+            (String::new(), Usage::default(), self.window / 5 * 3, (room / 6).clamp(100, 8000));
+        let system = format!("{INSTRUCTIONS}\nUse at most {} words.\n{wishes}", length / 2);
+        let retries = |news| {
+            if let News::Retry { .. } = news {
+                self.attendant.tell(news.into())
+            }
+        };
+        let mut rest = messages;
+        while !rest.is_empty() {
+            let (mut record, mut taken) = (String::new(), 0);
+            for entry in rest.iter().map(|message| shortened(&entry(message), size)) {
+                if taken > 0 && tokens(&record) + tokens(&entry) > size {
+                    break;
+                }
+                (record, taken) = (record + &entry, taken + 1);
+            }
+            let earlier = if summary.is_empty() {
+                String::new()
+            } else {
+                format!("[earlier summary]\n{summary}\n\n")
+            };
+            let question = [Message::new(
+                Role::User,
+                format!("<record>\n{earlier}{record}</record>\n\nWrite the summary."),
+            )];
+            let request = Request {
+                system: system.trim_end(),
+                tools: &[],
+                messages: &question,
+                cache_key: None,
+            };
+            match self.attendant.watch(self.model.reply(request, &retries)).await? {
+                Err(Failure::Overflow(_)) if size / 2 >= SMALLEST_PART => size /= 2,
+                Ok(reply) if reply.message.text.trim().is_empty() => {
+                    return Err(Halt::new(
+                        Cause::Error,
+                        "the window is full, and the model gave no summary to make room",
+                    ));
+                }
+                reply => {
+                    let reply = reply?.message;
+                    usage += reply.usage.unwrap_or_default();
+                    (summary, rest) =
+                        (shortened(reply.text.trim(), length * 3 / 2), &rest[taken..]);
+                }
+            }
+        }
+        Ok((summary, usage))
+    }
+
+    /// The definitions that came by search go with the results that held them, but for these.
+    fn tools_in_use(&self, budget: usize) -> String {
+        let (view, seen) = (self.session.reach().view.clone(), &self.journal.conversation);
+        let calls =
+            seen.messages.iter().flat_map(|message| &message.calls).rev().take(RECENT_CALLS);
+        let (mut names, mut text) =
+            (Vec::from_iter(seen.tools.iter().map(|tool| &*tool.name)), String::new());
+        for name in calls.map(|call| view.unwrap_call(&call.name, &call.arguments).0) {
+            let definition = view
+                .offer(name)
+                .filter(|_| !names.contains(&name))
+                .map(|offer| Raw::of(&Tool::from(offer)));
+            if let Some(definition) = definition
+                .filter(|new| text.is_empty() || tokens(&text) + tokens(new.text()) <= budget)
+            {
+                text.extend(["\n", definition.text()]);
+                names.push(name);
+            }
+        }
+        if text.is_empty() {
+            text
+        } else {
+            format!("\n\nTools that you have been running with `tool_call`:{text}")
+        }
+    }
+}
+
+/// Where the recent messages begin: never at a result, which would part it from its call.
+fn first_kept(messages: &[Message], carried: usize, room: usize) -> Option<usize> {
+    let starts = (carried..messages.len()).rev().filter(|at| messages[*at].role != Role::Tool);
+    let (mut kept, mut size) = (messages.len(), 0);
+    for start in starts {
+        size += messages[start..kept].iter().map(cost).sum::<usize>();
+        // The model has yet to see the last step, so that may take more. The input stays whatever it takes.
+        let is_last = messages[kept..].iter().all(|message| message.role == Role::Reminder);
+        let fits =
+            size <= room / 4 || is_last && (size <= room / 2 || messages[start].role == Role::User);
+        let leaves_something =
+            messages[carried..start].iter().any(|message| message.role == Role::Assistant);
+        if !fits || !(leaves_something || is_last && messages[start].role == Role::User) {
+            break;
+        }
+        kept = start;
+    }
+    messages[carried..kept].iter().any(|message| message.role == Role::Assistant).then_some(kept)
+}
+
+fn entry(message: &Message) -> String {
+    let author = match message.role {
+        Role::User => "user".into(),
+        Role::Assistant => "agent".into(),
+        Role::Reminder => "khabot".into(),
+        Role::Tool => format!(
+            "{} of {}",
+            if message.is_error { "error" } else { "result" },
+            message.tool.as_deref().unwrap_or_default()
+        ),
+    };
+    let calls = message.calls.iter().map(|call| {
+        format!("\ncalls {} {}", call.name, shortened(&call.arguments.to_string(), 500))
+    });
+    let images = message.images.iter().map(|_| "\n(an image)".into());
+    format!("[{author}]\n{}{}\n\n", message.text, String::from_iter(calls.chain(images)))
+}

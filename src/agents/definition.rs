@@ -1,0 +1,148 @@
+//! Finds agents' files. They are read for each turn, so a save takes effect at the next.
+
+use crate::config::{AgentSettings, Home, did_you_mean};
+use crate::supervisor::Workspace;
+use anyhow::{Context, Result, anyhow, bail};
+use khabot_kit::{Markdown, folder};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub const DEFAULT_AGENT: &str = "default";
+
+pub struct Definition {
+    pub name: String,
+    /// None for the `default` that is there without a file.
+    pub path: Option<PathBuf>,
+    pub source: Source,
+    pub settings: AgentSettings,
+    pub instructions: String,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Builtin,
+    Home,
+    Workspace,
+}
+
+struct Found {
+    name: String,
+    source: Source,
+    /// Two of them are a fault.
+    files: Vec<PathBuf>,
+}
+
+/// The agents that one caller has, by their names in lower case.
+pub struct Roster {
+    found: BTreeMap<String, Found>,
+    /// Why the workspace's are not among them.
+    pub withheld: Vec<String>,
+}
+
+impl Roster {
+    pub fn of(home: &Home, workspace: Option<&Workspace>) -> Self {
+        let default =
+            Found { name: DEFAULT_AGENT.into(), source: Source::Builtin, files: Vec::new() };
+        let mut roster =
+            Self { found: [(DEFAULT_AGENT.into(), default)].into(), withheld: Vec::new() };
+        roster.add(home.agents(), Source::Home);
+        if let Some(workspace) = workspace {
+            workspace.refresh();
+            roster.withheld = workspace.problems();
+            if workspace.is_trusted() {
+                roster.add(workspace.folder("agents"), Source::Workspace);
+            }
+        }
+        roster
+    }
+
+    fn add(&mut self, root: PathBuf, source: Source) {
+        for path in folder::children(&root) {
+            let is_markdown =
+                path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
+            let (name, file) = match path.is_dir() {
+                true => (path.file_name(), folder::find(&path, "AGENT.md")),
+                false => (path.file_stem(), is_markdown.then(|| path.clone())),
+            };
+            let name = name.and_then(|name| name.to_str()).filter(|name| {
+                !name.eq_ignore_ascii_case("README") && !name.contains(char::is_control)
+            });
+            let Some((name, file)) = name.zip(file) else { continue };
+            match self.found.get_mut(&name.to_lowercase()).filter(|found| found.source == source) {
+                Some(found) => found.files.push(file),
+                None => {
+                    _ = self.found.insert(
+                        name.to_lowercase(),
+                        Found { name: name.into(), source, files: vec![file] },
+                    )
+                }
+            }
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Result<Definition>> {
+        self.found.values().map(Found::read)
+    }
+
+    pub fn get(&self, name: &str) -> Result<Definition> {
+        let found = self.found.get(&name.trim().to_lowercase()).with_context(|| {
+            let hint = did_you_mean(name, self.found.values().map(|found| &*found.name));
+            let hint =
+                if hint.is_empty() { "\nhint: `khabot agents` lists them".into() } else { hint };
+            self.withheld
+                .iter()
+                .fold(format!("there is no agent called `{name:.100}`{hint}"), |text, why| {
+                    text + "\n" + why
+                })
+        })?;
+        found.read()
+    }
+}
+
+impl Found {
+    fn read(&self) -> Result<Definition> {
+        let Self { name, source, files } = self;
+        let markdown = match &files[..] {
+            [] => Markdown::default(),
+            [file] => Markdown::read(file)?,
+            [first, second, ..] => bail!(
+                "both {} and {} define the agent `{name}`\nhint: remove one",
+                first.display(),
+                second.display()
+            ),
+        };
+        let place = files.first().map_or(String::new(), |file| file.display().to_string());
+        let (mut settings, mut warnings) =
+            AgentSettings::parse(markdown.fields).map_err(|why| anyhow!("{place}: {why}"))?;
+        let other_name =
+            settings.name.as_ref().filter(|written| !written.eq_ignore_ascii_case(name));
+        warnings.extend(other_name.map(|other| {
+            format!("the agent is called `{name}`, after its file, and not `{other}`")
+        }));
+        if files.is_empty() {
+            settings.description = "A general assistant with every tool".into();
+        }
+        Ok(Definition {
+            name: name.clone(),
+            path: files.first().cloned(),
+            source: *source,
+            settings,
+            instructions: markdown.body,
+            warnings: warnings.iter().map(|warning| format!("{place}: {warning}")).collect(),
+        })
+    }
+}
+
+impl Definition {
+    /// A file in its folder. An agent that is a single file has its others under the home.
+    pub fn file(&self, home: &Home, name: &str) -> Option<PathBuf> {
+        let own = self.path.as_ref().filter(|path| {
+            path.file_name().is_some_and(|file| file.eq_ignore_ascii_case("AGENT.md"))
+        });
+        let own = own.and_then(|path| path.parent()).map(PathBuf::from);
+        folder::find(&own.unwrap_or_else(|| home.agents().join(&self.name)), name)
+    }
+}

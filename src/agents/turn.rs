@@ -1,0 +1,240 @@
+//! The loop: ask the model, run its calls, and again, until it answers or meets a limit.
+
+use super::attendant::Attendant;
+use super::conversation::cost;
+use super::definition::Definition;
+use super::event::{Cause, Event, Halt, Job, Outcome};
+use super::journal::Journal;
+use super::prompt::Mode;
+use super::repetition::{Repetition, Verdict};
+use crate::config::{Home, HookEvent};
+use crate::hub::{Ruling, Session};
+use crate::models::{Failure, Model, News, Reply, Request};
+use crate::store::sessions::{Message, Status, Usage};
+use crate::wire::{Object, Raw};
+use std::sync::Arc;
+
+/// How often in a row an answer is sent back, for being cut, empty or not to the schema.
+const MAX_NUDGES: usize = 3;
+
+pub struct Turn {
+    pub home: Home,
+    pub agent: Definition,
+    /// It is a client of the hub like any other.
+    pub session: Arc<Session>,
+    /// Its user has had a turn of this session before, and has not left since.
+    pub is_seated: bool,
+    pub model: Box<dyn Model>,
+    /// Less than the model claims, once a request has overflowed.
+    pub window: usize,
+    pub journal: Journal,
+    pub attendant: Arc<Attendant>,
+    pub mode: Mode,
+    pub outcome: Outcome,
+}
+
+/// The answer so far, and how often it has been sent back.
+#[derive(Default)]
+struct Draft {
+    text: String,
+    nudges: usize,
+    was_stopped_by_hook: bool,
+}
+
+impl Turn {
+    pub async fn run(mut self, job: Job) -> Outcome {
+        self.attendant.start_clock(self.agent.settings.max_duration);
+        if let Err(halt) = self.begin(job).await {
+            return self.outcome.halted(halt);
+        }
+        let ending = self.work().await;
+        let mut outcome = match ending {
+            Ok(output) => Outcome { status: Status::Finished, output, ..self.outcome },
+            Err(halt) => self.outcome.halted(halt),
+        };
+        self.journal
+            .conversation
+            .missing_results()
+            .into_iter()
+            .for_each(|result| self.journal.say(result));
+        self.journal.set_status(outcome.status, outcome.error.clone());
+        if let Err(error) = self.journal.save(true).await {
+            outcome = outcome.halted(error.into());
+        }
+        outcome
+    }
+
+    async fn work(&mut self) -> Result<String, Halt> {
+        let (mut draft, mut repetition) = (Draft::default(), Repetition::default());
+        loop {
+            self.check_limits()?;
+            if self.outcome.iterations + 1 == self.agent.settings.max_iterations
+                && self.outcome.iterations > 0
+            {
+                self.journal.remind("This is your last step. Call no tool: answer with what you have, and say what is left.");
+            }
+            let Reply { message, is_cut } = self.next_reply().await?;
+            let (calls, text) = (message.calls.clone(), message.text.clone());
+            self.outcome.iterations += 1;
+            self.journal.say(message);
+            if calls.is_empty() {
+                match self.consider_answer(&mut draft, &text, is_cut).await? {
+                    Some(output) => return Ok(output),
+                    None => continue,
+                }
+            }
+            (draft.text, draft.nudges) = Default::default();
+            // What the calls gave would never be read.
+            if let Err(halt) = self.check_limits() {
+                calls.iter().for_each(|call| {
+                    self.journal.say(Message::result(
+                        call,
+                        "It was not run: a limit was reached.",
+                        true,
+                    ))
+                });
+                return Err(halt);
+            }
+            let began = tokio::time::Instant::now();
+            self.run_calls(&calls, is_cut).await?;
+            let messages = &self.journal.conversation.messages;
+            match repetition.note(&calls, &messages[messages.len() - calls.len()..], began.elapsed()) {
+                Verdict::Fine => {}
+                Verdict::Warn => self.journal.remind("You keep making the same calls, with the same results. Try another way, or say what stops you."),
+                Verdict::Stop => return Err(Halt::new(Cause::Limit, "the agent kept repeating the same calls, with the same results")),
+            }
+        }
+    }
+
+    fn check_limits(&self) -> Result<(), Halt> {
+        let (settings, Outcome { iterations, usage, .. }) = (&self.agent.settings, &self.outcome);
+        let (limit, unit, key) = match settings.max_tokens {
+            _ if *iterations >= settings.max_iterations => {
+                (settings.max_iterations, "iterations", "max_iterations")
+            }
+            Some(most) if usage.total() >= most => (most, "tokens", "max_tokens"),
+            _ => return Ok(()),
+        };
+        Err(Halt::new(
+            Cause::Limit,
+            format!("the agent reached its limit of {limit} {unit}\nhint: raise its `{key}`"),
+        ))
+    }
+
+    /// Compacts first if the window is nearly full, and once more if it overflows all the same.
+    async fn next_reply(&mut self) -> Result<Reply, Halt> {
+        self.window = self.window.min(self.model.window());
+        if self.journal.conversation.tokens() > self.window / 5 * 4 {
+            self.compact("auto").await?;
+        }
+        let mut reply = self.request().await?;
+        if let Err(Failure::Overflow(_)) = reply {
+            self.window = self.window.min(self.journal.conversation.tokens());
+            if self.compact("overflow").await? {
+                reply = self.request().await?;
+            }
+        }
+        let mut reply = reply.map_err(Halt::from)?;
+        // Limits must hold with a service that counts nothing.
+        let usage =
+            reply.message.usage.filter(|usage| usage.total() > 0).unwrap_or_else(|| Usage {
+                input_tokens: self.journal.conversation.tokens(),
+                cached_tokens: 0,
+                output_tokens: cost(&reply.message),
+            });
+        self.outcome.usage += *reply.message.usage.insert(usage);
+        Ok(reply)
+    }
+
+    async fn request(&mut self) -> Result<Result<Reply, Failure>, Halt> {
+        self.journal.save(false).await?;
+        let (seen, attendant) = (&self.journal.conversation, &self.attendant);
+        let request = Request {
+            system: &seen.system,
+            tools: &seen.tools,
+            messages: &seen.messages,
+            cache_key: Some(&self.journal.id),
+        };
+        attendant.watch(self.model.reply(request, &|news| attendant.tell(news.into()))).await
+    }
+
+    /// Gives the output, or else has told the model why not.
+    async fn consider_answer(
+        &mut self,
+        draft: &mut Draft,
+        text: &str,
+        is_cut: bool,
+    ) -> Result<Option<String>, Halt> {
+        draft.text += text;
+        let checked = match is_cut {
+            true => Err("it was cut at the limit on output".into()),
+            false => super::output::checked(
+                &std::mem::take(&mut draft.text),
+                self.agent.settings.output_schema.as_ref(),
+            ),
+        };
+        let output = match checked {
+            Ok(output) => output,
+            Err(fault) if draft.nudges + 1 == MAX_NUDGES => {
+                self.outcome.output =
+                    if is_cut { std::mem::take(&mut draft.text) } else { text.into() };
+                return Err(Halt::new(
+                    Cause::Error,
+                    format!("the model's answer cannot be used, as {fault}"),
+                ));
+            }
+            Err(fault) => {
+                let remedy =
+                    if is_cut { "Go on exactly where you stopped." } else { "Answer again." };
+                self.journal.remind(format!("Your answer is not finished, as {fault}\n{remedy}"));
+                draft.nudges += 1;
+                return Ok(None);
+            }
+        };
+        self.journal.save(false).await?;
+        let facts = Object::default()
+            .with("stop_hook_active", Raw::of(&draft.was_stopped_by_hook))
+            .with("last_assistant_message", Raw::of(&output));
+        let Some(reason) = self.hooks(HookEvent::Stop, &[], facts).await?.block else {
+            return Ok(Some(output));
+        };
+        self.journal.remind(format!("A hook of the user's does not let you stop yet: {reason}"));
+        *draft = Draft { was_stopped_by_hook: true, ..Draft::default() };
+        Ok(None)
+    }
+
+    pub(super) async fn hooks(
+        &self,
+        event: HookEvent,
+        names: &[&str],
+        facts: Object,
+    ) -> Result<Ruling, Halt> {
+        let ruling = self.attendant.watch(self.session.run_hooks(event, names, facts)).await?;
+        self.attendant.warn(ruling.faults.clone());
+        Ok(ruling)
+    }
+}
+
+impl From<News> for Event {
+    fn from(news: News) -> Self {
+        match news {
+            News::Text(text) => Self::Text { text },
+            News::Reasoning(text) => Self::Reasoning { text },
+            News::Retry { reason, wait } => Self::Retry { reason, seconds: wait.as_secs_f64() },
+        }
+    }
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self::new(
+            Cause::Error,
+            match failure {
+                Failure::Overflow(text) => {
+                    text + "\nhint: shorten the input or the prompt, or give the agent fewer tools"
+                }
+                Failure::Other(text) => text,
+            },
+        )
+    }
+}

@@ -1,0 +1,104 @@
+//! `khabot chat`: a conversation at the terminal.
+
+use super::display::{Display, Style};
+use super::{Options, exit_code, follow};
+use crate::agents::{Job, Mode};
+use crate::api::control::AgentsApiClient;
+use crate::cli::control_client::{self, explain};
+use crate::cli::{output, sessions};
+use crate::config::Home;
+use anyhow::Result;
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+const HELP: &str = "/new starts another session, and /exit or Ctrl-D leaves. Ctrl-C interrupts a turn. A line that ends in \\ goes on.";
+/// How many messages of a resumed session are shown.
+const RECAP: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// [default: default]
+    agent: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn run(home: &Home, Args { agent, options }: Args) -> Result<ExitCode> {
+    let mut client = control_client::or_start(home)?;
+    let (origin, job) = options.job(home, &client, agent).await?;
+    let is_terminal = std::io::stdin().is_terminal();
+    let mut job = Job { mode: Mode::Chat, can_ask: is_terminal, ..job };
+    if let Some(id) = job.session_id.clone() {
+        let (summary, path) = client.session(id).await.map_err(explain)?;
+        job.agent.get_or_insert(summary.agent);
+        if is_terminal {
+            sessions::show_last(&path, RECAP)?;
+        }
+    }
+    // A missing agent or key is better told before the user has written anything.
+    let model = client.check(origin.clone(), job.clone()).await.map_err(explain)?;
+    if is_terminal {
+        output::note(format_args!("Talking to {model}. /help lists the commands."));
+    }
+    let (mut editor, mut display, mut code) =
+        (DefaultEditor::new()?, Display::new(Style::Streaming), ExitCode::SUCCESS);
+    while let Some(input) = read(&mut editor, is_terminal)? {
+        match input.trim() {
+            "" => {}
+            "/exit" | "/quit" => break,
+            "/help" => output::note(HELP),
+            "/new" => (job.session_id, display) = (None, Display::new(Style::Streaming)),
+            _ => {
+                // It may have been stopped while the user thought.
+                if client.interrupt().await.is_err() {
+                    client = control_client::or_start(home)?;
+                }
+                let turn = Job { input, images: std::mem::take(&mut job.images), ..job.clone() };
+                match follow(&client, &origin, turn, &mut display).await {
+                    Ok(outcome) if outcome.cause.is_some() && !is_terminal => {
+                        code = exit_code(&outcome)
+                    }
+                    Err(error) if is_terminal => output::note(format_args!("error: {error:#}")),
+                    outcome => _ = outcome?,
+                }
+                job.session_id = display.session.clone().or(job.session_id);
+            }
+        }
+    }
+    if let Some(id) = job.session_id.filter(|_| is_terminal) {
+        output::note(format_args!("To go on: khabot chat --resume {id}"));
+    }
+    Ok(code)
+}
+
+/// None at the end. Ctrl-C drops what has been typed.
+fn read(editor: &mut DefaultEditor, is_terminal: bool) -> Result<Option<String>> {
+    let mut text = String::new();
+    loop {
+        let prompt = if !is_terminal {
+            ""
+        } else if text.is_empty() {
+            "> "
+        } else {
+            "… "
+        };
+        let line = match editor.readline(prompt) {
+            Err(ReadlineError::Eof) => return Ok((!text.is_empty()).then_some(text)),
+            Err(ReadlineError::Interrupted) => {
+                output::note("Ctrl-D leaves.");
+                return Ok(Some(String::new()));
+            }
+            line => line?,
+        };
+        match line.strip_suffix('\\') {
+            Some(start) => text.extend([start, "\n"]),
+            None => {
+                text += &line;
+                editor.add_history_entry(&text)?;
+                return Ok(Some(text));
+            }
+        }
+    }
+}

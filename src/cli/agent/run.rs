@@ -1,0 +1,99 @@
+//! `khabot run`: one job, with the answer on stdout.
+
+use super::display::{Display, Style};
+use super::{Options, exit_code, follow};
+use crate::agents::Job;
+use crate::api::control::AccessApiClient;
+use crate::cli::control_client::{self, explain};
+use crate::cli::{Format, output};
+use crate::config::Home;
+use anyhow::{Context, Result, ensure};
+use std::io::{IsTerminal, Read};
+use std::process::ExitCode;
+use std::time::Duration;
+
+const MAX_PIPED: usize = 8 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job. What is piped in follows it.
+    #[arg(value_name = "TEXT", conflicts_with = "input")]
+    words: Vec<String>,
+    /// The same as TEXT.
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    input: Option<String>,
+    /// [default: default]
+    #[arg(short, long)]
+    agent: Option<String>,
+    /// Trust this project's .khabot/ as it is now, as `khabot trust --yes` does.
+    #[arg(long)]
+    trust: bool,
+    /// Show no progress.
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(
+    home: &Home,
+    Args { words, input, agent, trust, quiet, options, format }: Args,
+) -> Result<ExitCode> {
+    let given = input.unwrap_or_else(|| words.join(" "));
+    let parts = [if given == "-" { "" } else { &given }, &piped().await?];
+    let input =
+        Vec::from_iter(parts.into_iter().filter(|part| !part.trim().is_empty())).join("\n\n");
+    ensure!(!input.is_empty(), "there is no input\nhint: pass --input TEXT, or pipe it in");
+    let client = control_client::or_start(home)?;
+    let (origin, job) = options.job(home, &client, agent).await?;
+    if trust {
+        let review = client.review(origin.clone()).await.map_err(explain)?;
+        if !review.is_trusted {
+            client
+                .trust(review.workspace, Some(review.settings), Some(review.scripts))
+                .await
+                .map_err(explain)?;
+        }
+    }
+    let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    let mut display = Display::new(if quiet { Style::Quiet } else { Style::Progress });
+    let outcome = follow(&client, &origin, Job { input, can_ask, ..job }, &mut display).await?;
+    if format.json {
+        let mut report = serde_json::to_value(&outcome)?;
+        report["refused"] = serde_json::to_value(display.refused)?;
+        output::json(&report)?;
+    } else if outcome.cause.is_none() {
+        output::line(&outcome.output)?;
+    }
+    Ok(exit_code(&outcome))
+}
+
+async fn piped() -> Result<String> {
+    if std::io::stdin().is_terminal() {
+        return Ok(String::new());
+    }
+    let mut reading = tokio::task::spawn_blocking(|| {
+        let mut bytes = Vec::new();
+        std::io::stdin().take(MAX_PIPED as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    });
+    let bytes = match tokio::time::timeout(Duration::from_secs(2), &mut reading).await {
+        Ok(read) => read,
+        Err(_) => {
+            output::note("note: waiting for the end of stdin; to give none, add `< /dev/null`");
+            reading.await
+        }
+    };
+    let bytes = bytes?.context("cannot read stdin")?;
+    ensure!(
+        bytes.len() <= MAX_PIPED,
+        "the input is larger than the limit of {} MiB",
+        MAX_PIPED >> 20
+    );
+    ensure!(
+        !bytes.contains(&0),
+        "the input is not text in UTF-8\nhint: pass an image with --image"
+    );
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_end().into())
+}

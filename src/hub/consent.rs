@@ -1,0 +1,86 @@
+//! How a person's yes to a call is had. Nothing that a model writes in a call counts.
+
+use super::Session;
+use super::inquiry::Inquiry;
+use super::road::Via;
+use crate::wire::{Object, Raw};
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::sync::{Arc, OnceLock};
+
+pub enum Consent {
+    /// The client shows them a form.
+    ByForm,
+    /// They have said yes already, at the command line.
+    Given,
+    /// The call stops, and leaves here what the command line should ask.
+    Wanted(Arc<OnceLock<String>>),
+    /// Whoever runs an agent finds its user.
+    Through(Arc<dyn Approver>),
+}
+
+pub trait Approver: Send + Sync {
+    /// The error says why the call is not run.
+    fn approve(&self, petition: Petition) -> BoxFuture<'_, Result<(), String>>;
+}
+
+/// A call that needs a person's approval.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Petition {
+    pub question: String,
+    /// Why it needs that, as a clause.
+    pub need: String,
+    /// The rules that would grant it, taken together. It may be that none can.
+    pub rules: Vec<String>,
+    /// They would do so under `allow` too.
+    pub can_be_allowed: bool,
+}
+
+impl Session {
+    /// The error says why the call is not run.
+    pub(super) async fn seek_consent(
+        &self,
+        inquiry: &Inquiry,
+        via: Via,
+        petition: Petition,
+    ) -> Result<(), String> {
+        let need = &petition.need;
+        match &inquiry.consent {
+            // The command line asks between two tries, and the code would run twice.
+            Consent::Given | Consent::Wanted(_) if via.is_in_code => {
+                Err(format!("{need}, which the command line cannot give inside code"))
+            }
+            Consent::Given => Ok(()),
+            Consent::Wanted(open) => {
+                _ = open.set(petition.question);
+                Err(petition.need)
+            }
+            Consent::Through(approver) => approver.approve(petition).await,
+            Consent::ByForm => {
+                let answer =
+                    self.ask(inquiry, None, "elicitation/create", form(&petition.question)).await;
+                let answer = answer.map_err(|error| format!("{need}, and {error}"))?;
+                let is_approved = answer
+                    .member("action")
+                    .is_some_and(|action| action.is_text("accept"))
+                    && answer.at(&["content", "approve"]).is_some_and(|choice| choice.is_true());
+                if is_approved { Ok(()) } else { Err(Petition::DECLINED.into()) }
+            }
+        }
+    }
+}
+
+impl Petition {
+    pub const DECLINED: &str = "the user did not approve it";
+}
+
+/// It has a field to tick, since some clients accept an empty form without showing it.
+fn form(question: &str) -> Object {
+    let field = json!({"type": "boolean", "title": "Run it", "default": false});
+    Object::default().with("message", Raw::of(question)).with(
+        "requestedSchema",
+        json!({"type": "object", "properties": {"approve": field}, "required": ["approve"]}),
+    )
+}

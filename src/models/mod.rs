@@ -1,0 +1,69 @@
+//! Language models, behind one trait. The wire formats are genai's work.
+
+mod convert;
+mod endpoint;
+mod fault;
+mod remote;
+
+pub use endpoint::Models;
+
+use crate::store::sessions::Message;
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+pub trait Model: Send + Sync {
+    /// `provider/model`.
+    fn name(&self) -> &str;
+
+    /// How many tokens a request can have.
+    fn window(&self) -> usize;
+
+    /// It tries again by itself where that may help.
+    fn reply<'a>(
+        &'a self,
+        request: Request<'a>,
+        listener: Listener<'a>,
+    ) -> BoxFuture<'a, Result<Reply, Failure>>;
+}
+
+pub type Listener<'a> = &'a (dyn Fn(News) + Sync);
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [Tool],
+    pub messages: &'a [Message],
+    /// The same for requests that extend each other. None for one that nothing will extend.
+    pub cache_key: Option<&'a str>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    pub schema: serde_json::Value,
+}
+
+/// What happens while a reply is awaited.
+pub enum News {
+    Text(String),
+    Reasoning(String),
+    /// What has come so far is void.
+    Retry {
+        reason: String,
+        wait: Duration,
+    },
+}
+
+pub struct Reply {
+    pub message: Message,
+    /// It ends at the limit on output, and not where the model meant it to.
+    pub is_cut: bool,
+}
+
+pub enum Failure {
+    /// The request does not fit the model's window.
+    Overflow(String),
+    Other(String),
+}

@@ -1,0 +1,144 @@
+//! Reads a transcript, plain or archived, even while it is being written.
+
+use super::record::{FORMAT, Line, Record};
+use anyhow::{Context, Result, ensure};
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+const FIRST_WINDOW: u64 = 256 << 10;
+
+/// How a reading ended.
+pub struct Progress {
+    /// The end of the last line that could be read.
+    pub offset: u64,
+    /// The numbers of the lines that could not, from where the reading began.
+    pub damaged: Vec<usize>,
+}
+
+impl Progress {
+    pub fn warning(&self, path: &Path) -> Option<String> {
+        let first = self.damaged.first()?;
+        Some(format!(
+            "{}: skipped {} damaged or torn lines, from line {first}; the rest is whole",
+            path.display(),
+            self.damaged.len()
+        ))
+    }
+}
+
+pub fn is_archived(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "gz")
+}
+
+/// Only a plain file can be read from an offset.
+pub fn open(path: &Path, offset: u64) -> Result<Box<dyn BufRead>> {
+    let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    file.seek(SeekFrom::Start(offset))?;
+    let source: Box<dyn Read> = if is_archived(path) {
+        Box::new(flate2::read::MultiGzDecoder::new(file))
+    } else {
+        Box::new(file)
+    };
+    Ok(Box::new(BufReader::with_capacity(64 << 10, source)))
+}
+
+pub fn each_line(path: &Path, offset: u64, mut take: impl FnMut(Line)) -> Result<Progress> {
+    let (mut reader, mut bytes) = (open(path, offset)?, Vec::new());
+    let (mut progress, mut position) = (Progress { offset, damaged: Vec::new() }, offset);
+    for number in 1.. {
+        bytes.clear();
+        match reader
+            .read_until(b'\n', &mut bytes)
+            .with_context(|| format!("cannot read {}", path.display()))?
+        {
+            0 => break,
+            length => position += length as u64,
+        }
+        let Some(line) = parse(&bytes) else {
+            progress.damaged.extend((!bytes.trim_ascii().is_empty()).then_some(number));
+            continue;
+        };
+        if let Record::Session(header) = &line.record {
+            ensure!(
+                header.format <= FORMAT,
+                "{} has format {}, from a newer khabot",
+                path.display(),
+                header.format
+            );
+        }
+        progress.offset = position;
+        take(line);
+    }
+    Ok(progress)
+}
+
+fn parse(bytes: &[u8]) -> Option<Line> {
+    serde_json::from_str(str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}')).ok()
+}
+
+/// The last `count` messages. Of a plain file, little more than they are read.
+pub fn tail(path: &Path, count: usize) -> Result<Vec<Line>> {
+    let is_message = |line: &Line| matches!(line.record, Record::Message(_));
+    if is_archived(path) {
+        let mut last = VecDeque::new();
+        each_line(path, 0, |line| {
+            last.extend(Some(line).filter(is_message));
+            last.drain(..last.len().saturating_sub(count));
+        })?;
+        return Ok(last.into());
+    }
+    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let (mut end, mut window, mut found) = (file.metadata()?.len(), FIRST_WINDOW, Vec::new());
+    while end > 0 && found.len() < count {
+        let start = end.saturating_sub(window);
+        let mut bytes = vec![0; (end - start) as usize];
+        file.read_exact_at(&mut bytes, start)?;
+        // The first line may have begun earlier, and is left for the next round.
+        let first = if start == 0 {
+            0
+        } else {
+            memchr::memchr(b'\n', &bytes).map_or(bytes.len(), |at| at + 1)
+        };
+        let lines = bytes[first..].rsplit(|byte| *byte == b'\n');
+        found.extend(lines.filter_map(parse).filter(is_message).take(count - found.len()));
+        (end, window) = (start + first as u64, window * 2);
+    }
+    found.reverse();
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::record::{Message, Role};
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(proptest::test_runner::Config { cases: 40, ..crate::seeded() })]
+        #[test]
+        fn a_file_cut_anywhere_gives_its_whole_lines_from_either_end(
+            sizes in prop::collection::vec(prop_oneof![9 => 0..200usize, 1 => 0..400_000usize], 0..12),
+            cut in 0..300usize,
+            count in 0..14usize,
+        ) {
+            let line = |(number, size): (usize, &usize)| {
+                let record = Record::Message(Message { number, ..Message::new(Role::User, "é\n".repeat(size / 4)) });
+                serde_json::to_string(&Line { at: jiff::Timestamp::UNIX_EPOCH, record }).unwrap()
+            };
+            let lines = Vec::from_iter(sizes.iter().enumerate().map(line));
+            let mut bytes = lines.iter().flat_map(|line| line.bytes().chain([b'\n'])).collect::<Vec<_>>();
+            bytes.truncate(bytes.len().saturating_sub(cut));
+            let whole = bytes.split(|byte| *byte == b'\n').zip(&lines).filter(|(left, line)| *left == line.as_bytes()).count();
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+
+            let (written, mut forward) = (|line: &Line| serde_json::to_string(line).unwrap(), Vec::new());
+            each_line(file.path(), 0, |line| forward.push(written(&line))).unwrap();
+            prop_assert!(forward == lines[..whole]);
+            prop_assert!(tail(file.path(), count).unwrap().iter().map(written).eq(lines[whole.saturating_sub(count)..whole].iter().cloned()));
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! The lines of a transcript. Each thing is written once, and later lines only refer to it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Line {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Record {
+    /// The first line.
+    Session(Header),
+    Status(Change),
+    Prompt(Prefix),
+    /// The digests of the prompt's layers, as the model now knows them.
+    Layers {
+        layers: BTreeMap<String, String>,
+    },
+    Message(Message),
+    Compaction(Compaction),
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub format: u32,
+    pub id: String,
+    pub agent: String,
+    pub principal: String,
+    pub workspace: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Pending,
+    Processing,
+    Waiting,
+    Finished,
+    Failed,
+    Canceled,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Change {
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// What every request starts with, as the names of two blobs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Prefix {
+    pub system: String,
+    pub tools: String,
+    /// A digest of the choice of tools that it was made for.
+    pub choice: String,
+}
+
+/// From here on, the model sees the summary in place of the messages before `keep_from`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compaction {
+    pub summary: String,
+    pub keep_from: usize,
+    /// Earlier messages that it still sees: the task.
+    pub pinned: Vec<usize>,
+    /// How much of each of those it sees.
+    pub pinned_tokens: usize,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Message {
+    /// Its place in the session, from 0.
+    pub number: usize,
+    pub role: Role,
+    pub text: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reasoning: Vec<Thought>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// Of a result: the call that it answers, and that call's tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+    /// Only the model that made a signature can check it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    #[default]
+    User,
+    Assistant,
+    Tool,
+    /// From khabot to the model.
+    Reminder,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Image {
+    pub mime_type: String,
+    pub blob: String,
+    /// In base64. None until it is loaded, or if the blob is lost.
+    #[serde(skip)]
+    pub data: Option<Arc<str>>,
+}
+
+/// A part of a model's reasoning, as its provider wants it back.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Thought {
+    Text(String),
+    Signature(String),
+    Opaque(Value),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// Text, if the model wrote no valid JSON.
+    pub arguments: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signatures: Option<Vec<String>>,
+}
+
+/// In tokens. The input includes what was read from the cache.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Usage {
+    pub input_tokens: usize,
+    pub cached_tokens: usize,
+    pub output_tokens: usize,
+}
+
+impl Status {
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Finished | Self::Failed | Self::Canceled)
+    }
+
+    pub fn name(self) -> &'static str {
+        ["pending", "processing", "waiting", "finished", "failed", "canceled"][self as usize]
+    }
+}
+
+impl Usage {
+    pub fn total(self) -> usize {
+        self.input_tokens + self.output_tokens
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens += other.input_tokens;
+        self.cached_tokens += other.cached_tokens;
+        self.output_tokens += other.output_tokens;
+    }
+}
+
+impl Message {
+    pub fn new(role: Role, text: impl Into<String>) -> Self {
+        Self { role, text: text.into(), ..Self::default() }
+    }
+
+    pub fn result(call: &ToolCall, text: impl Into<String>, is_error: bool) -> Self {
+        Self {
+            call_id: Some(call.id.clone()),
+            tool: Some(call.name.clone()),
+            is_error,
+            ..Self::new(Role::Tool, text)
+        }
+    }
+}
+
+impl Record {
+    pub fn blobs(&self) -> Vec<&str> {
+        match self {
+            Self::Prompt(prefix) => vec![&prefix.system, &prefix.tools],
+            Self::Message(message) => message.images.iter().map(|image| &*image.blob).collect(),
+            _ => Vec::new(),
+        }
+    }
+}

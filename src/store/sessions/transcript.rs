@@ -1,0 +1,101 @@
+//! A session's file, while one turn holds it. All of this waits for the disk.
+
+use super::record::{Line, Record};
+use super::{Hold, reading};
+use crate::platform::files;
+use anyhow::{Context, Result};
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+pub struct Transcript {
+    hold: Hold,
+    file: File,
+    pub path: PathBuf,
+    /// Its name is not yet sure to be on disk.
+    is_new: bool,
+}
+
+impl Transcript {
+    pub(super) fn create(hold: Hold) -> Result<Self> {
+        files::create_private_folder(&hold.sessions.folder)?;
+        Self::open(hold, true)
+    }
+
+    /// Gives `take` each line, and says what was damaged.
+    pub(super) fn resume(hold: Hold, take: impl FnMut(Line)) -> Result<(Self, Option<String>)> {
+        let found = hold.sessions.path_of(&hold.id).context("the session has been deleted")?;
+        let progress = reading::each_line(&found, 0, take)?;
+        if reading::is_archived(&found) {
+            let mut archive = reading::open(&found, 0)?;
+            files::fill_durably(&hold.sessions.plain_path(&hold.id), |file| {
+                std::io::copy(&mut archive, file).map(drop)
+            })?;
+            std::fs::remove_file(&found)?;
+        }
+        let transcript = Self::open(hold, false)?;
+        transcript
+            .mend_end(progress.offset)
+            .with_context(|| format!("cannot write {}", transcript.path.display()))?;
+        Ok((transcript, progress.warning(&found)))
+    }
+
+    fn open(hold: Hold, is_new: bool) -> Result<Self> {
+        let path = hold.sessions.plain_path(&hold.id);
+        let file = files::open_for_appending(&path)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { hold, file, path, is_new })
+    }
+
+    /// A torn last line was never acknowledged, and would spoil the file for `jq`.
+    fn mend_end(&self, last_good: u64) -> std::io::Result<()> {
+        let start = last_good.saturating_sub(1);
+        let mut end = vec![0; (self.file.metadata()?.len() - start) as usize];
+        File::open(&self.path)?.read_exact_at(&mut end, start)?;
+        match memchr::memrchr(b'\n', &end) {
+            Some(at) => self.file.set_len(start + at as u64 + 1),
+            None if last_good == 0 => self.file.set_len(0),
+            None => (&self.file).write_all(b"\n"),
+        }
+    }
+
+    /// All of `records` or none, and on disk when it returns if `is_durable`.
+    pub fn append(
+        &mut self,
+        records: Vec<Record>,
+        blobs: &[Vec<u8>],
+        is_durable: bool,
+    ) -> Result<()> {
+        let (sessions, at, mut bytes) = (&self.hold.sessions, jiff::Timestamp::now(), Vec::new());
+        for record in records {
+            serde_json::to_writer(&mut bytes, &Line { at, record })?;
+            bytes.push(b'\n');
+        }
+        let _not_swept = sessions.sweeping.read();
+        blobs.iter().try_for_each(|blob| sessions.blobs.put(blob))?;
+        let length = self.file.metadata()?.len();
+        let mut write = || {
+            self.file.write_all(&bytes).inspect_err(|_| _ = self.file.set_len(length))?;
+            if is_durable {
+                self.file.sync_data()?;
+                if std::mem::take(&mut self.is_new) {
+                    files::sync_folder(&sessions.folder)?;
+                }
+            }
+            std::io::Result::Ok(())
+        };
+        let written = write();
+        sessions.note_change(&self.hold.id);
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}
+
+impl Drop for Transcript {
+    /// A session in which nothing could be written is none.
+    fn drop(&mut self) {
+        if self.is_new && self.file.metadata().is_ok_and(|file| file.len() == 0) {
+            _ = std::fs::remove_file(&self.path);
+        }
+    }
+}

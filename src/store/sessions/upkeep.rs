@@ -1,0 +1,93 @@
+//! Keeps the index true to the files, which alone are trusted.
+//!
+//! It is opened by the first query, so a daemon that only runs agents never pays for it. It is then
+//! held against every file's size and time, and from there on told of each change.
+
+use super::index::{Index, Stamp};
+use super::summary::Digest;
+use super::{Sessions, id_of};
+use anyhow::{Context, Result, anyhow};
+use foldhash::HashSet;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub struct Kept {
+    index: Index,
+    /// Of the folder, when the index was last true to it.
+    folder: Option<Stamp>,
+}
+
+fn stamp(file: &Metadata) -> Stamp {
+    let time = file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec());
+    (u128::from(file.len()) << 64 | u128::from(time as u64)).to_be_bytes()
+}
+
+impl Sessions {
+    /// An index that fails in any way is thrown away, and `read` is tried on a new one.
+    pub(super) fn indexed<T>(&self, read: impl Fn(&Index) -> Result<T>) -> Result<T> {
+        let mut kept = self.index.lock();
+        let attempt = |kept: &mut Option<Kept>| {
+            let outcome = catch_unwind(AssertUnwindSafe(|| read(self.catch_up(kept)?)));
+            outcome.unwrap_or_else(|_| Err(anyhow!("it is damaged"))).inspect_err(|_| *kept = None)
+        };
+        attempt(&mut kept).or_else(|error| {
+            tracing::warn!("the index of sessions is built again, as it cannot be used: {error:#}");
+            _ = std::fs::remove_dir_all(&self.index_path)
+                .or_else(|_| std::fs::remove_file(&self.index_path));
+            attempt(&mut kept)
+                .with_context(|| format!("cannot build {}", self.index_path.display()))
+        })
+    }
+
+    fn catch_up<'a>(&self, kept: &'a mut Option<Kept>) -> Result<&'a Index> {
+        let changed = self.changed.lock().replace(HashSet::default()).unwrap_or_default();
+        let folder = self.folder.metadata().ok().map(|found| stamp(&found));
+        // A change to the folder that no session explains was made by hand.
+        let is_in_doubt =
+            kept.as_ref().is_none_or(|kept| kept.folder != folder && changed.is_empty());
+        let index =
+            kept.take().map_or_else(|| Index::open(&self.index_path), |kept| Ok(kept.index))?;
+        if is_in_doubt {
+            self.check_every_file(&index)?;
+        } else {
+            changed.iter().try_for_each(|id| self.summarise(&index, id, index.get(id)?))?;
+        }
+        Ok(&kept.insert(Kept { index, folder }).index)
+    }
+
+    fn check_every_file(&self, index: &Index) -> Result<()> {
+        let mut known = index.stamps()?;
+        for entry in std::fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let Some(id) = name.to_str().and_then(id_of) else { continue };
+            if known
+                .remove(id)
+                .flatten()
+                .is_none_or(|old| entry.metadata().is_ok_and(|file| stamp(&file) != old))
+            {
+                self.summarise(index, id, None)?;
+            }
+        }
+        known.keys().try_for_each(|id| self.summarise(index, id, None))
+    }
+
+    fn summarise(&self, index: &Index, id: &str, earlier: Option<Digest>) -> Result<()> {
+        let is_held = self.held.lock().contains(id);
+        let read = |path: std::path::PathBuf| {
+            let file = path.metadata()?;
+            let can_go_on = |earlier: &Digest| {
+                !super::reading::is_archived(&path) && earlier.offset <= file.len()
+            };
+            anyhow::Ok((
+                earlier.filter(can_go_on).unwrap_or_default().read_on(id, &path, is_held)?,
+                stamp(&file),
+            ))
+        };
+        index.set(
+            id,
+            self.path_of(id)
+                .and_then(|path| read(path).inspect_err(|error| tracing::warn!("{error:#}")).ok()),
+        )
+    }
+}
