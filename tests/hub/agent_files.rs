@@ -134,7 +134,7 @@ fn a_definition_as_people_save_it_reads_like_a_clean_one() {
     let clean = "---\ndescription: Finds things\nmodel: a/b\ntools: [fs__grep, fs__glob]\nmax_iterations: 5\n---\nLine one.\n\nLine two.\n";
     let saved = [
         ("a.md", clean.into()),
-        ("a.MD", format!("\u{feff}\n{}", clean.replace('\n', " \r\n").replace(". \r", ".\r"))),
+        ("a.MD", format!("\u{feff}\n{}", clean.replace("-\n", "- \n").replace('\n', "\r\n"))),
         (
             "a/agent.md",
             clean

@@ -103,7 +103,7 @@ fn read_only_calls_run_side_by_side_and_others_in_order() {
 #[test]
 fn a_models_mistakes_come_back_as_results_that_it_can_use() {
     let hub = Hub::of(&[("m", "good")]);
-    let odd = r#"{"content":[{"type":"text","text":"half \ud83d"},{"type":"audio","data":"AA==","mimeType":"audio/wav"},{"type":"image","data":"AA==","mimeType":"image/png"}]}"#;
+    let odd = r#"{"content":[{"type":"text","text":"half \uD83D"},{"type":"audio","data":"AA==","mimeType":"audio/wav"},{"type":"image","data":"AA==","mimeType":"image/png"}]}"#;
     let step = json!([
         ["m__echo", "{\"text\": "], ["m__ecko", {}], ["m__echo", {"count": "x"}], ["m__pid", ""], ["m__crash", {"text": "boom"}], ["m__raw", {"text": odd}],
         ["m__raw", {"text": r#"{"content":[],"structuredContent":{"a":1}}"#}], ["m__blob", {"count": 1_000_000}],

@@ -133,7 +133,7 @@ fn a_workspaces_scripts_wait_for_trust_and_again_after_any_change() {
     hub.write("project/.khabot/tools/_lib/word.sh", "echo local\n");
     let mut editor = hub.editor();
     assert_eq!(editor.get("a"), "home");
-    assert_has(hub.warnings(), &[".khabot/tools is not trusted"]);
+    assert_has(hub.warnings(), &[".khabot/ is not trusted, so its scripts"]);
     assert_has(hub.ok(&["trust", "--yes"]), &["_lib/word.sh:", "+echo local"]);
     assert_eq!(editor.get("a"), "local");
     hub.write("project/.khabot/tools/_lib/word.sh", "echo other\n");

@@ -76,7 +76,7 @@ impl Line {
                     .for_each(|plain| plain.push(own.into()));
                 self.command(node, text, shells);
             }
-            waiting.extend(node.named_children(&mut node.walk()));
+            waiting.extend(Vec::from_iter(node.named_children(&mut node.walk())).into_iter().rev());
         }
     }
 
