@@ -73,11 +73,33 @@ def milliseconds(work: Callable[..., object], *args: object, **named: object) ->
 
 def resident_mib(pid: int) -> float:
     """Of the process and its descendants."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for found in lists for child in found.read_text().split()]
-    return int(status.split("VmRSS:")[1].split()[0]) / 1024 + sum(map(resident_mib, children))
+    return sum(mib(member, "VmRSS") for member in family(pid))
 
 
 def status(env: dict[str, str]) -> Any:
     return json.loads(subprocess.check_output([KHABOT, "status", "--json"], env=env))
+
+
+@contextmanager
+def model_server(folder: Path, steps: list[object]) -> Iterator[tuple[str, Path]]:
+    """An instant model that gives each conversation these steps. Yields its URL and journal."""
+    script, journal = folder / "script.json", folder / "journal"
+    script.write_text(json.dumps({"perConversation": True, "steps": steps}))
+    command = [f"{KHABOT}-mock", "model", "--script", str(script), "--journal", str(journal)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        assert server.stdout
+        yield server.stdout.readline().decode().strip(), journal
+
+
+def model_settings(url: str) -> dict[str, object]:
+    return {"model": "it/m", "providers": {"it": {"api": "openai-responses", "baseUrl": url}}}
+
+
+def family(pid: int) -> list[int]:
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for found in lists for child in found.read_text().split()]
+    return [pid, *(member for child in children for member in family(child))]
+
+
+def mib(pid: int, figure: str) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{figure}:")[1].split()[0]) / 1024

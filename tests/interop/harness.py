@@ -60,7 +60,9 @@ class Hub(ExitStack):
 
     def run(self, *args: str) -> str:
         command = [KHABOT, *args]
-        return subprocess.check_output(command, env=self.env, cwd=self.project, text=True)
+        return subprocess.check_output(
+            command, env=self.env, cwd=self.project, text=True, stdin=subprocess.DEVNULL
+        )
 
     def call(self, tool: str, **arguments: object) -> str:
         return self.run("call", tool, json.dumps(arguments))
