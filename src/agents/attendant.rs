@@ -12,8 +12,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-/// The rules to which a user has said "always", for as long as they stay.
-pub type Granted = Arc<Mutex<Vec<String>>>;
+/// What a user has said "always" to, for as long as they stay: a need, and a rule that meets it.
+pub type Granted = Arc<Mutex<Vec<(String, String)>>>;
 
 pub struct Attendant {
     hub: Arc<Hub>,
@@ -109,15 +109,15 @@ impl Attendant {
             return Err(why);
         };
         let _turn = self.asking.lock().await;
-        if !petition.rules.is_empty()
-            && petition.rules.iter().all(|rule| granted.lock().contains(rule))
-        {
+        let grants =
+            Vec::from_iter(petition.rules.iter().map(|rule| (petition.need.clone(), rule.clone())));
+        if !grants.is_empty() && grants.iter().all(|grant| granted.lock().contains(grant)) {
             return Ok(());
         }
         match self.ask(petition.clone()).await {
             Answer::No => return Err(Petition::DECLINED.into()),
             Answer::Once => return Ok(()),
-            Answer::Always => granted.lock().extend(petition.rules.iter().cloned()),
+            Answer::Always => granted.lock().extend(grants),
         }
         if petition.can_be_allowed && !petition.rules.is_empty() {
             let saved = edit::add_allow_rules(&self.hub.home.settings(), &petition.rules);

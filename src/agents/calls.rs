@@ -31,15 +31,17 @@ impl Turn {
                 tool: tool.into(),
                 arguments: arguments.clone(),
             });
-            match call.arguments.is_object() {
-                true => Ok(session
-                    .call_for_agent(&call.name, Raw::of(&call.arguments), attendant.clone())
-                    .await),
-                false if is_cut => Err(
+            let arguments = call.arguments.as_object();
+            let is_last = calls.last().is_some_and(|last| std::ptr::eq(last, call));
+            if is_cut && is_last && arguments.is_none_or(|given| given.is_empty()) {
+                return Err(
                     "It was not run: your reply was cut at the limit on output. Make smaller calls.",
-                ),
-                false => Err("It was not run: its arguments are not a valid JSON object."),
+                );
             }
+            arguments.ok_or("It was not run: its arguments are not a valid JSON object.")?;
+            Ok(session
+                .call_for_agent(&call.name, Raw::of(&call.arguments), attendant.clone())
+                .await)
         };
         let mut answered = 0;
         for batch in calls.chunk_by(|call, next| is_read_only(call) && is_read_only(next)) {
@@ -69,14 +71,10 @@ impl Turn {
                     is_error: message.is_error,
                     text,
                 });
+                self.journal.add_secrets(session.secrets());
                 self.journal.say(message);
                 answered += 1;
             }
-            let new = session
-                .secrets()
-                .into_iter()
-                .filter(|secret| secret.len() >= 8 && !self.journal.secrets.contains(secret));
-            self.journal.secrets.extend(Vec::from_iter(new));
         }
         Ok(())
     }

@@ -16,48 +16,63 @@ const RECENT_CALLS: usize = 10;
 const SMALLEST_PART: usize = 200;
 
 impl Turn {
-    /// Says whether there was anything to drop.
-    pub(super) async fn compact(&mut self, why: &str) -> Result<bool, Halt> {
+    /// Before the window is full, whatever keeps it from being done can wait.
+    pub(super) async fn compact_early(&mut self) -> Result<(), Halt> {
+        match self.compact(self.window / 10).await {
+            Err(halt) if halt.cause == Cause::Error => {
+                self.attendant.warn([format!("the compaction is put off: {}", halt.text)])
+            }
+            Err(halt) if halt.cause != Cause::Hook => return Err(halt),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Says whether it was done, which it is if more than `least` tokens can be dropped.
+    pub(super) async fn compact(&mut self, least: usize) -> Result<bool, Halt> {
         let seen = &self.journal.conversation;
         let (before, room) =
             (seen.tokens(), self.window.saturating_sub(seen.prefix_tokens()).max(self.window / 4));
-        let Some(kept) = first_kept(&seen.messages, seen.carried, room) else { return Ok(false) };
+        let kept = first_kept(&seen.messages, seen.carried, room);
+        let dropped =
+            seen.messages[seen.carried..kept].iter().filter(|message| message.role != Role::User);
+        if dropped.map(cost).sum::<usize>() <= least {
+            return Ok(false);
+        }
         self.journal.save(false).await?;
-        let facts = Object::default().with("trigger", Raw::of("auto")).with("reason", Raw::of(why));
-        let ruling = self.hooks(HookEvent::PreCompact, &["auto"], facts).await?;
+        let ruling = self
+            .hooks(
+                HookEvent::PreCompact,
+                &["auto"],
+                Object::default().with("trigger", Raw::of("auto")),
+            )
+            .await?;
         if let Some(reason) = ruling.block {
-            return match why {
-                "overflow" => Err(Halt::new(
-                    Cause::Hook,
-                    format!("the window is full, and a hook blocked the compaction: {reason}"),
-                )),
-                _ => Ok(false),
-            };
+            return Err(Halt::new(
+                Cause::Hook,
+                format!("the window is full, and a hook blocked the compaction: {reason}"),
+            ));
         }
         let seen = &self.journal.conversation;
         let (summary, usage) =
             self.summarise(&seen.messages[..kept], &ruling.context.join("\n"), room).await?;
-        // The session's first request, and the one that this turn works on.
-        let requests =
+        // The request that this turn works on, and the session's first.
+        let mut requests =
             seen.messages.iter().enumerate().filter(|(_, message)| message.role == Role::User);
-        let tasks = requests
-            .clone()
-            .next()
-            .into_iter()
-            .chain(requests.clone().next_back())
-            .filter(|(at, _)| *at < kept);
-        let mut compaction = Compaction {
+        let tasks = [(requests.next_back(), room / 2), (requests.next(), room / 8)].into_iter();
+        let compaction = Compaction {
             summary: format!(
                 "Earlier messages no longer fit. This is a summary of them, not a request:\n\n{summary}{}",
                 self.tools_in_use(room / 8)
             ),
             keep_from: seen.messages.get(kept).map_or(seen.next_number, |message| message.number),
-            pinned: tasks.map(|(_, task)| task.number).collect(),
-            pinned_tokens: 0,
+            pinned: tasks
+                .filter_map(|(task, budget)| {
+                    Some((task.filter(|(at, _)| *at < kept)?.1.number, budget))
+                })
+                .collect(),
             usage,
         };
-        compaction.pinned.dedup();
-        compaction.pinned_tokens = room / 4 / compaction.pinned.len().max(1);
         self.outcome.usage += usage;
         self.journal.record(Record::Compaction(compaction));
         // The cache is lost anyway, so the prompt catches up with the memory and the tools.
@@ -114,7 +129,7 @@ impl Turn {
                 Ok(reply) if reply.message.text.trim().is_empty() => {
                     return Err(Halt::new(
                         Cause::Error,
-                        "the window is full, and the model gave no summary to make room",
+                        "the model gave no summary to make room with",
                     ));
                 }
                 reply => {
@@ -156,7 +171,7 @@ impl Turn {
 }
 
 /// Where the recent messages begin: never at a result, which would part it from its call.
-fn first_kept(messages: &[Message], carried: usize, room: usize) -> Option<usize> {
+fn first_kept(messages: &[Message], carried: usize, room: usize) -> usize {
     let starts = (carried..messages.len()).rev().filter(|at| messages[*at].role != Role::Tool);
     let (mut kept, mut size) = (messages.len(), 0);
     for start in starts {
@@ -172,7 +187,7 @@ fn first_kept(messages: &[Message], carried: usize, room: usize) -> Option<usize
         }
         kept = start;
     }
-    messages[carried..kept].iter().any(|message| message.role == Role::Assistant).then_some(kept)
+    kept
 }
 
 fn entry(message: &Message) -> String {

@@ -16,6 +16,7 @@ const UNKNOWN: &str =
 #[derive(Default)]
 pub struct Conversation {
     pub header: Header,
+    pub model: Option<String>,
     pub prefix: Option<Prefix>,
     pub system: String,
     pub tools: Vec<Tool>,
@@ -34,6 +35,7 @@ impl Conversation {
             Record::Session(header) => self.header = header,
             Record::Prompt(prefix) => self.prefix = Some(prefix),
             Record::Layers { layers } => self.layers = layers,
+            Record::Model { model } => self.model = Some(model),
             Record::Message(message) => self.push(message),
             Record::Compaction(compaction) => {
                 let recent = self.messages.iter().skip(self.carried).position(|message| {
@@ -42,12 +44,13 @@ impl Conversation {
                 let recent = self
                     .messages
                     .split_off(recent.map_or(self.messages.len(), |at| at + self.carried));
-                self.messages.retain(|message| {
-                    message.role == Role::User && compaction.pinned.contains(&message.number)
+                self.messages.retain_mut(|message| {
+                    let pin =
+                        compaction.pinned.iter().find(|(number, _)| *number == message.number);
+                    let pin = pin.filter(|_| message.role == Role::User);
+                    pin.map(|(_, budget)| message.text = shortened(&message.text, *budget))
+                        .is_some()
                 });
-                self.messages
-                    .iter_mut()
-                    .for_each(|task| task.text = shortened(&task.text, compaction.pinned_tokens));
                 self.messages.push(Message::new(Role::Reminder, compaction.summary));
                 (self.carried, self.measured) = (self.messages.len(), None);
                 self.messages.extend(recent);

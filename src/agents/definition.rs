@@ -2,7 +2,7 @@
 
 use crate::config::{AgentSettings, Home, did_you_mean};
 use crate::supervisor::Workspace;
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use khabot_kit::{Markdown, folder};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -40,19 +40,25 @@ pub struct Roster {
     found: BTreeMap<String, Found>,
     /// Why the workspace's are not among them.
     pub withheld: Vec<String>,
+    /// The home's agent of the same name may have more tools, so it does not stand in for one of these.
+    is_lapsed: bool,
 }
 
 impl Roster {
     pub fn of(home: &Home, workspace: Option<&Workspace>) -> Self {
         let default =
             Found { name: DEFAULT_AGENT.into(), source: Source::Builtin, files: Vec::new() };
-        let mut roster =
-            Self { found: [(DEFAULT_AGENT.into(), default)].into(), withheld: Vec::new() };
+        let mut roster = Self {
+            found: [(DEFAULT_AGENT.into(), default)].into(),
+            withheld: Vec::new(),
+            is_lapsed: false,
+        };
         roster.add(home.agents(), Source::Home);
         if let Some(workspace) = workspace {
             workspace.refresh();
             roster.withheld = workspace.problems();
-            if workspace.is_trusted() {
+            roster.is_lapsed = !workspace.is_trusted() && workspace.was_ever_trusted();
+            if workspace.is_trusted() || roster.is_lapsed {
                 roster.add(workspace.folder("agents"), Source::Workspace);
             }
         }
@@ -64,7 +70,10 @@ impl Roster {
             let is_markdown =
                 path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
             let (name, file) = match path.is_dir() {
-                true => (path.file_name(), folder::find(&path, "AGENT.md")),
+                true => (
+                    path.file_name(),
+                    folder::find(&path, "AGENT.md").or_else(|| folder::find(&path, "AGENTS.md")),
+                ),
                 false => (path.file_stem(), is_markdown.then(|| path.clone())),
             };
             let name = name.and_then(|name| name.to_str()).filter(|name| {
@@ -84,7 +93,7 @@ impl Roster {
     }
 
     pub fn all(&self) -> impl Iterator<Item = Result<Definition>> {
-        self.found.values().map(Found::read)
+        self.found.values().filter(|found| !self.withholds(found)).map(Found::read)
     }
 
     pub fn get(&self, name: &str) -> Result<Definition> {
@@ -98,7 +107,17 @@ impl Roster {
                     text + "\n" + why
                 })
         })?;
+        ensure!(
+            !self.withholds(found),
+            "the agent `{}` cannot run: {}",
+            found.name,
+            self.withheld.join("\n")
+        );
         found.read()
+    }
+
+    fn withholds(&self, found: &Found) -> bool {
+        self.is_lapsed && found.source == Source::Workspace
     }
 }
 
@@ -139,10 +158,12 @@ impl Found {
 impl Definition {
     /// A file in its folder. An agent that is a single file has its others under the home.
     pub fn file(&self, home: &Home, name: &str) -> Option<PathBuf> {
-        let own = self.path.as_ref().filter(|path| {
-            path.file_name().is_some_and(|file| file.eq_ignore_ascii_case("AGENT.md"))
-        });
-        let own = own.and_then(|path| path.parent()).map(PathBuf::from);
+        let own = self
+            .path
+            .as_ref()
+            .and_then(|path| path.parent())
+            .filter(|folder| folder.ends_with(&self.name))
+            .map(PathBuf::from);
         folder::find(&own.unwrap_or_else(|| home.agents().join(&self.name)), name)
     }
 }

@@ -17,7 +17,7 @@ pub struct Journal {
     pub id: String,
     pub conversation: Conversation,
     /// What must not reach the file.
-    pub secrets: Vec<String>,
+    secrets: Vec<String>,
     sessions: Arc<Sessions>,
     /// A new session has no file until something is saved.
     transcript: Arc<Mutex<Option<Transcript>>>,
@@ -61,6 +61,16 @@ impl Journal {
             Ok((journal, damage))
         })
         .await
+    }
+
+    /// Hiding shorter ones would garble the text.
+    pub fn add_secrets(&mut self, secrets: Vec<String>) {
+        let new = Vec::from_iter(
+            secrets
+                .into_iter()
+                .filter(|secret| secret.len() >= 8 && !self.secrets.contains(secret)),
+        );
+        self.secrets.extend(new);
     }
 
     pub fn record(&mut self, record: Record) {
@@ -150,7 +160,10 @@ impl Journal {
             Record::Status(change) => {
                 change.error.iter_mut().for_each(|error| self.redact_text(error))
             }
-            Record::Session(_) | Record::Prompt(_) | Record::Layers { .. } => {}
+            Record::Session(_)
+            | Record::Prompt(_)
+            | Record::Layers { .. }
+            | Record::Model { .. } => {}
         }
     }
 

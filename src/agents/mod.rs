@@ -31,6 +31,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -47,6 +48,8 @@ pub struct Agents {
 #[derive(Default)]
 pub struct Seat {
     session: Mutex<Option<(String, Arc<Session>)>>,
+    /// A turn of that session has got past its opening hooks.
+    has_begun: AtomicBool,
     granted: attendant::Granted,
 }
 
@@ -66,12 +69,15 @@ pub struct AgentSummary {
 }
 
 impl Seat {
-    /// Also says whether it was there already.
+    /// Also says whether the session has begun here.
     fn take(&self, id: &str, new: impl FnOnce() -> Arc<Session>) -> (Arc<Session>, bool) {
         let mut held = self.session.lock();
         match held.as_ref().filter(|(own, _)| own == id) {
-            Some((_, session)) => (session.clone(), true),
-            None => (held.insert((id.into(), new())).1.clone(), false),
+            Some((_, session)) => (session.clone(), self.has_begun.load(Relaxed)),
+            None => {
+                self.has_begun.store(false, Relaxed);
+                (held.insert((id.into(), new())).1.clone(), false)
+            }
         }
     }
 }
@@ -100,6 +106,7 @@ impl Agents {
                 Ok(turn) => turn.run(job).await,
                 Err(error) => Outcome::default().halted(error.into()),
             };
+            seat.has_begun.fetch_or(outcome.session_id.is_some(), Relaxed);
             own.tell(Event::Done(outcome));
         });
         (attendant, events)
@@ -129,7 +136,10 @@ impl Agents {
             .settings()
             .model
             .clone());
-        let mut list = AgentList { agents: Vec::new(), problems: roster.withheld.clone() };
+        let mut list = AgentList {
+            agents: Vec::new(),
+            problems: [self.hub.settings_problems(), roster.withheld.clone()].concat(),
+        };
         for agent in roster.all() {
             let Ok(agent) = agent.map_err(|error| list.problems.push(format!("{error:#}"))) else {
                 continue;

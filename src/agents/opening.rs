@@ -43,14 +43,13 @@ impl Agents {
         &self,
         caller: &Caller,
         agent: &Definition,
-        job: &Job,
+        chosen: Option<&String>,
     ) -> Result<(Box<dyn Model>, Vec<String>)> {
         self.hub.settings_fault().map_or(Ok(()), |fault| Err(anyhow!(fault)))?;
-        let (supervisor, wanted) =
-            (&self.hub.supervisor, job.model.as_deref().or(agent.settings.model.as_deref()));
+        let (supervisor, wanted) = (&self.hub.supervisor, chosen.or(agent.settings.model.as_ref()));
         self.models
             .open(
-                wanted,
+                wanted.map(String::as_str),
                 [&self.trusted_settings(caller), &supervisor.settings()],
                 supervisor,
                 caller,
@@ -61,7 +60,11 @@ impl Agents {
     /// Says whom a job would be given to, or why it could not begin.
     pub async fn check(&self, caller: &Caller, job: &Job) -> Result<String> {
         let agent = self.roster(caller).get(job.agent.as_deref().unwrap_or(DEFAULT_AGENT))?;
-        Ok(format!("{} on {}", agent.name, self.model_for(caller, &agent, job).await?.0.name()))
+        Ok(format!(
+            "{} on {}",
+            agent.name,
+            self.model_for(caller, &agent, job.model.as_ref()).await?.0.name()
+        ))
     }
 
     pub(super) async fn open(
@@ -109,8 +112,10 @@ impl Agents {
             let problems = self.hub.settings_problems().into_iter().chain(roster.withheld);
             attendant.warn(problems.chain(agent.warnings.clone()).chain(damage));
         }
-        let (model, secrets) = self.model_for(&caller, &agent, job).await?;
-        journal.secrets = secrets;
+        let (model, secrets) = self
+            .model_for(&caller, &agent, job.model.as_ref().or(journal.conversation.model.as_ref()))
+            .await?;
+        journal.add_secrets(secrets);
         let (home, window) = (self.hub.home.clone(), model.window());
         let (attendant, outcome) = (attendant.clone(), Outcome::default());
         Ok(Turn {
@@ -165,6 +170,11 @@ impl Turn {
             .missing_results()
             .into_iter()
             .for_each(|result| self.journal.say(result));
+        if let Some(model) =
+            job.model.filter(|model| Some(model) != self.journal.conversation.model.as_ref())
+        {
+            self.journal.record(Record::Model { model });
+        }
         self.journal.set_status(Status::Processing, None);
         match &self.journal.conversation.prefix {
             Some(prefix) if prefix.choice == self.choice() => self.journal.update_prompt(&prompt),

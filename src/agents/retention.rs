@@ -6,10 +6,12 @@ use crate::store::sessions::{Selection, Tidying};
 use std::time::Duration;
 use tokio::time::timeout;
 
+/// An editor that saves as one types passes through `1` on its way to `120`.
+const SETTLE: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_secs(3600);
 
 impl Agents {
-    /// At start, each hour, and when the setting changes.
+    /// At start, each hour, and once a change of the setting has settled.
     pub async fn apply_retention(&self) {
         let (supervisor, mut changes) = (&self.hub.supervisor, self.hub.supervisor.changes());
         loop {
@@ -27,18 +29,28 @@ impl Agents {
                     Selection { idle_since: Some(time), ..Selection::default() },
                 );
                 match blocking(move || sessions.tidy(tidying, &selection)).await {
-                    Ok(tidied) => tidied
-                        .problems
-                        .iter()
-                        .for_each(|problem| tracing::warn!("retention: {problem}")),
+                    Ok(tidied) => {
+                        tidied.sessions.iter().for_each(|id| {
+                            tracing::info!(
+                                "retention: {} session {id}",
+                                tidying.verb().to_lowercase()
+                            )
+                        });
+                        tidied
+                            .problems
+                            .iter()
+                            .for_each(|problem| tracing::warn!("retention: {problem}"));
+                    }
                     Err(error) => tracing::warn!("retention: {error:#}"),
                 }
             }
-            _ = timeout(
-                INTERVAL,
-                changes.wait_for(|_| supervisor.settings().retention != retention),
-            )
-            .await;
+            let (mut seen, mut wait) = (retention, INTERVAL);
+            while timeout(wait, changes.wait_for(|_| supervisor.settings().retention != seen))
+                .await
+                .is_ok()
+            {
+                (seen, wait) = (supervisor.settings().retention, SETTLE);
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use super::repetition::{Repetition, Verdict};
 use crate::config::{Home, HookEvent};
 use crate::hub::{Ruling, Session};
 use crate::models::{Failure, Model, News, Reply, Request};
-use crate::store::sessions::{Message, Status, Usage};
+use crate::store::sessions::{Message, Role, Status, Usage};
 use crate::wire::{Object, Raw};
 use std::sync::Arc;
 
@@ -125,12 +125,12 @@ impl Turn {
     async fn next_reply(&mut self) -> Result<Reply, Halt> {
         self.window = self.window.min(self.model.window());
         if self.journal.conversation.tokens() > self.window / 5 * 4 {
-            self.compact("auto").await?;
+            self.compact_early().await?;
         }
         let mut reply = self.request().await?;
         if let Err(Failure::Overflow(_)) = reply {
             self.window = self.window.min(self.journal.conversation.tokens());
-            if self.compact("overflow").await? {
+            if self.compact(0).await? {
                 reply = self.request().await?;
             }
         }
@@ -155,7 +155,22 @@ impl Turn {
             messages: &seen.messages,
             cache_key: Some(&self.journal.id),
         };
-        attendant.watch(self.model.reply(request, &|news| attendant.tell(news.into()))).await
+        let shown = parking_lot::Mutex::new(String::new());
+        let listener = |news| {
+            match &news {
+                News::Text(text) => *shown.lock() += text,
+                News::Retry { .. } => shown.lock().clear(),
+                News::Reasoning(_) => {}
+            }
+            attendant.tell(news.into());
+        };
+        let reply = attendant.watch(self.model.reply(request, &listener)).await;
+        // The user has read it, and may answer to it.
+        if reply.is_err() && !shown.lock().trim().is_empty() {
+            self.journal
+                .say(Message::new(Role::Assistant, shown.into_inner() + "\n[Interrupted.]"));
+        }
+        reply
     }
 
     /// Gives the output, or else has told the model why not.

@@ -2,11 +2,12 @@
 
 use super::{Consent, Format, control_client, output};
 use crate::api::control::ControlApiClient;
-use crate::config::Home;
+use crate::config::{Home, SettingsFile};
 use crate::daemon::Lock;
+use crate::platform::files::transfer;
 use crate::store::Vault;
 use crate::store::backup::{self, Staged};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -32,25 +33,40 @@ pub struct Restore {
     format: Format,
 }
 
+/// Ctrl-C gives an error, so that what is half written is removed.
+async fn interruptible<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::select! {
+        done = tokio::task::spawn_blocking(work) => done?,
+        _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+    }
+}
+
 fn now() -> String {
     jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S").to_string()
 }
 
-pub fn backup(home: &Home, Backup { target, consent, format }: Backup) -> Result<ExitCode> {
+pub async fn backup(home: &Home, Backup { target, consent, format }: Backup) -> Result<ExitCode> {
     let mut target = std::path::absolute(target.unwrap_or(".".into()))?;
     if target.is_dir() {
         target.push(format!("khabot-{}.tar.gz", now()));
     }
     let folder = target.parent().and_then(|folder| folder.canonicalize().ok());
+    let folder = folder.with_context(|| format!("there is no folder for {}", target.display()))?;
     ensure!(
-        folder.is_none_or(|folder| !folder.starts_with(home.path())),
+        !folder.starts_with(home.path()),
         "a backup cannot go inside {}",
         home.path().display()
     );
+    ensure!(!target.ends_with("-"), "a backup needs a file's name");
     if target.exists() {
         consent.require(&format!("Replace {}?", target.display()))?;
     }
-    let files = backup::write(home, &target)?;
+    let (staging, own_home) = (tempfile::tempdir_in(folder)?, home.clone());
+    let partial = staging.path().join("backup");
+    let files = interruptible(move || backup::write(&own_home, &partial)).await?;
+    transfer(&staging.path().join("backup"), &target)?;
     let mut in_keyring = Vault::new(home).names().unwrap_or_default();
     in_keyring.retain(|(_, is_in_keyring)| *is_in_keyring);
     match format.json {
@@ -71,8 +87,10 @@ pub fn backup(home: &Home, Backup { target, consent, format }: Backup) -> Result
 }
 
 pub async fn restore(home: &Home, Restore { file, consent, format }: Restore) -> Result<ExitCode> {
-    let (staged, aside) =
-        (Staged::unpack(home, &file)?, home.path().join(format!("replaced-{}", now())));
+    let (staging, aside) =
+        (tempfile::tempdir_in(home.path())?, home.path().join(format!("replaced-{}", now())));
+    let (own_home, source, folder) = (home.clone(), file.clone(), staging.path().into());
+    let staged = interruptible(move || Staged::unpack(&own_home, &source, folder)).await?;
     let replaced =
         Vec::from_iter(staged.differing.iter().map(|name| name.to_string_lossy().into_owned()));
     if !replaced.is_empty() {
@@ -90,6 +108,14 @@ pub async fn restore(home: &Home, Restore { file, consent, format }: Restore) ->
         )?;
     }
     output::note(format_args!("Restored {}.", file.display()));
+    let mut settings = SettingsFile::new(home.settings());
+    if settings.reload()
+        && settings.good.is_some_and(|settings| settings.retention.delete_after.is_some())
+    {
+        output::note(
+            "warning: `deleteAfterDays` is set, and applies to these sessions too when the daemon starts",
+        );
+    }
     if !replaced.is_empty() {
         output::note(format_args!("What it replaced is in {}.", aside.display()));
     }

@@ -3,6 +3,7 @@
 use crate::config::Home;
 use crate::platform::process;
 use anyhow::{Context, Result};
+use khabot_kit::serve_stdio;
 use khabot_sandbox::Policy;
 use khabot_scripts::Defaults;
 use std::path::PathBuf;
@@ -56,14 +57,12 @@ pub async fn run(home: &Home, command: Command) -> Result<ExitCode> {
     policy.hidden = home.private_paths();
     let workspace = std::env::current_dir()?;
     match command {
-        Command::Fs => khabot_fs::serve(workspace, &policy.hidden).await?,
+        Command::Fs => serve_stdio(khabot_fs::server(workspace, &policy.hidden)).await?,
         Command::Shell => khabot_shell::serve(workspace, policy).await?,
-        Command::Web { allow } => khabot_web::serve(allow).await?,
+        Command::Web { allow } => serve_stdio(khabot_web::server(allow)).await?,
         Command::Embed => khabot_embed::serve().await?,
-        Command::Skills { folders } => {
-            khabot_kit::serve_stdio(khabot_skills::Server::open(&folders)).await?
-        }
-        Command::Recall => khabot_recall::serve(home.agents()).await?,
+        Command::Skills { folders } => serve_stdio(khabot_skills::Server::open(&folders)).await?,
+        Command::Recall => serve_stdio(khabot_recall::server(home.agents())).await?,
         Command::Scripts { path, timeout, sandbox, one } => {
             let defaults = Defaults { time_limit: timeout, policy, is_sandbox_forced: sandbox };
             let open =

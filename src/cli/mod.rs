@@ -183,7 +183,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Agents(args) => block_on(agent::inspect::list(&home, args)),
         Command::Prompt(args) => block_on(agent::inspect::prompt(&home, args)),
         Command::Sessions(args) => block_on(sessions::run(&home, args)),
-        Command::Backup(args) => backup::backup(&home, args),
+        Command::Backup(args) => block_on(backup::backup(&home, args)),
         Command::Restore(args) => block_on(backup::restore(&home, args)),
         Command::Login(args) => block_on(login::login(&home, args)),
         Command::Logout(args) => block_on(login::logout(&home, args)),

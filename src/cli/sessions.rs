@@ -72,13 +72,16 @@ struct Chosen {
     /// All that have lain still for this long, such as 30d.
     #[arg(long, value_name = "AGE", value_parser = moment)]
     older_than: Option<Timestamp>,
+    /// Print their ids, and change nothing.
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     consent: Consent,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Form {
-    /// The transcript as it is stored.
+    /// Each record of the transcript.
     Jsonl,
     /// Its summary and its messages.
     Json,
@@ -88,6 +91,11 @@ enum Form {
 
 /// A bare number is an age in days, and a date is in the local zone.
 fn moment(text: &str) -> Result<Timestamp> {
+    let number = text.trim_end_matches(['m', 'M', ' ']);
+    ensure!(
+        number == text || number.parse::<f64>().is_err(),
+        "write {number}mo for months, or {number}min for minutes"
+    );
     let age = text
         .parse::<jiff::Span>()
         .or_else(|_| format!("{text}d").parse())
@@ -95,7 +103,7 @@ fn moment(text: &str) -> Result<Timestamp> {
         .filter(|age| !age.is_negative());
     let local =
         || text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok();
-    let zoned = age.and_then(|age| ZonedDateTime::now().checked_sub(age).ok()).or_else(local);
+    let zoned = local().or_else(|| ZonedDateTime::now().checked_sub(age?).ok());
     let time = text.parse().ok().or(zoned.map(|time| time.timestamp()));
     time.ok_or_else(|| {
         anyhow!(
@@ -157,7 +165,7 @@ fn local(time: Timestamp) -> String {
 async fn tidy(
     client: &Client,
     tidying: Tidying,
-    Chosen { ids, older_than, consent }: Chosen,
+    Chosen { ids, older_than, dry_run, consent }: Chosen,
     query: Query,
     json: bool,
 ) -> Result<ExitCode> {
@@ -165,18 +173,35 @@ async fn tidy(
         query.limit.is_none(),
         "--limit is only for listing\nhint: choose by id, or with --older-than"
     );
+    ensure!(ids.is_empty() || query == Query::default(), "give ids or filters, not both");
     let selection = Selection { ids, query, idle_since: older_than };
-    let count = client.select(tidying, selection.clone()).await.map_err(explain)?.len();
-    if tidying == Tidying::Delete && count > 0 {
-        consent.require(&format!("Delete {} for good?", output::count(count, "session")))?;
+    let chosen = client.select(tidying, selection.clone()).await.map_err(explain)?;
+    if dry_run {
+        if json {
+            output::json(&serde_json::json!({"sessions": chosen}))?
+        } else {
+            chosen.iter().try_for_each(output::line)?
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    if tidying == Tidying::Delete && !chosen.is_empty() {
+        let age = older_than
+            .map_or(String::new(), |time| format!(", last active before {},", local(time)));
+        consent.require(&format!(
+            "Delete {}{age} for good?",
+            output::count(chosen.len(), "session")
+        ))?;
     }
     let tidied = client.tidy(tidying, selection).await.map_err(explain)?;
     if json {
         output::json(&tidied)?;
     }
     output::warnings(&tidied.problems);
-    let verb = if tidying == Tidying::Delete { "Deleted" } else { "Archived" };
-    output::note(format_args!("{verb} {}.", output::count(tidied.sessions.len(), "session")));
+    output::note(format_args!(
+        "{} {}.",
+        tidying.verb(),
+        output::count(tidied.sessions.len(), "session")
+    ));
     success_if(tidied.problems.is_empty())
 }
 
@@ -234,19 +259,7 @@ fn heading(
     format!("# Session {session_id}\n\nWith `{agent}`, begun {began}, {status}{why}. {tokens}.\n")
 }
 
-pub fn show_last(path: &Path, count: usize) -> Result<()> {
-    for line in reading::tail(path, count)? {
-        if let Record::Message(message) = line.record {
-            output::note(markdown(&Message {
-                text: output::clipped(&message.text, 1000),
-                ..message
-            }));
-        }
-    }
-    Ok(())
-}
-
-fn markdown(message: &Message) -> String {
+pub fn markdown(message: &Message) -> String {
     let (title, body) = match (message.role, message.tool.as_deref().unwrap_or_default()) {
         (Role::Tool, tool) => (
             format!("{} of {tool}", if message.is_error { "error" } else { "result" }),

@@ -28,6 +28,8 @@ pub enum Program {
     Named(Template),
     BuiltIn {
         #[serde(skip)]
+        name: String,
+        #[serde(skip)]
         revision: u64,
     },
     Script {

@@ -21,7 +21,10 @@ static BUILT_INS: LazyLock<Vec<ServerSettings>> = LazyLock::new(|| {
     let program = crate::platform::process::running_executable().and_then(|path| path.metadata());
     let revision = program.map_or(0, |file| file.len() ^ (file.ctime() as u64).rotate_left(32));
     let read = |entry: Node| {
-        let base = ServerSettings::of_program(entry.key, Program::BuiltIn { revision });
+        let base = ServerSettings::of_program(
+            entry.key,
+            Program::BuiltIn { name: entry.key.into(), revision },
+        );
         entry.strict_fields(|fields| base.adjusted(fields, None))
     };
     let manifest = Document::parse(include_str!("../../manifests/builtins.jsonc"));

@@ -172,7 +172,7 @@ impl Definition {
     pub fn revision(&self) -> Option<u64> {
         match self.program()? {
             Program::Named(_) => None,
-            Program::BuiltIn { revision }
+            Program::BuiltIn { revision, .. }
             | Program::Script { revision, .. }
             | Program::Skills { revision, .. } => Some(*revision),
         }

@@ -9,10 +9,12 @@ use super::inquiry::Inquiry;
 use super::policy::covering;
 use super::relay::Setback;
 use super::road::Via;
+use super::routing::Found;
 use crate::config::{Permissions, Rule};
 use crate::wire::{Object, Raw};
 use khabot_kit::{ASK_KEY, Ask};
 use khabot_shell::Line;
+use std::borrow::Cow;
 
 /// How much of the arguments a question shows.
 const SHOWN: usize = 4000;
@@ -107,6 +109,27 @@ fn names_each<'a>(rules: impl Iterator<Item = &'a Rule> + Clone, subjects: &[Str
         rules.clone().any(|rule| !rule.covers_every_call() && rule.covers(subject))
     };
     !subjects.is_empty() && subjects.iter().all(is_named)
+}
+
+impl Found {
+    /// A call as `deny` and `ask` rules see it. For a built-in, `./a` and a link to `a` are `a`.
+    pub(super) fn as_judged<'a>(&self, params: &'a Object) -> Cow<'a, Object> {
+        let Permissions { deny, ask, .. } = &self.entry().rules;
+        let spellings = || {
+            (!(deny.is_empty() && ask.is_empty()) && self.settings().is_built_in()).then_some(())?;
+            let (root, arguments) = (
+                self.reach.caller.workspace.as_ref()?,
+                params.get("arguments")?.decode::<serde_json::Value>()?,
+            );
+            let real = soft_canonicalize::soft_canonicalize(root.join(arguments["path"].as_str()?))
+                .ok()?;
+            let paths = [&real, real.strip_prefix(root).unwrap_or(&real)]
+                .map(|path| path.to_string_lossy());
+            Some(Raw::of(&[&*paths[0], &*paths[1]]))
+        };
+        spellings()
+            .map_or(Cow::Borrowed(params), |paths| Cow::Owned(params.clone().with("paths", paths)))
+    }
 }
 
 impl Entry {

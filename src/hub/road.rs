@@ -134,11 +134,13 @@ impl Session {
         }
         let tool = found.entry();
         record.server = Some(found.link().server.clone());
-        tool.check_denial(&params, via)?;
+        let judged = found.as_judged(&params);
+        tool.check_denial(&judged, via)?;
         if !via.is_direct() {
             tool.check_arguments(params.get("arguments").unwrap_or(&Raw::EMPTY))?;
         }
-        self.permit(inquiry, tool, via, &params).await?;
+        self.permit(inquiry, tool, via, &judged).await?;
+        drop(judged);
         if found.reach.view.policy.hooks().next().is_none() {
             return self.run_tool(inquiry, &found, &params, via).await;
         }

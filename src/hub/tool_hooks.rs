@@ -30,8 +30,9 @@ impl Session {
             ruling.arguments.filter(|changed| Some(changed) != params.get("arguments"))
         {
             params.set("arguments", arguments);
-            tool.check_denial(params, via)?;
-            self.permit(inquiry, tool, via, params).await?;
+            let judged = found.as_judged(params);
+            tool.check_denial(&judged, via)?;
+            self.permit(inquiry, tool, via, &judged).await?;
         }
         if let Some(reason) = ruling.ask {
             self.ask_for_hook(inquiry, tool, via, params, &reason).await?;

@@ -23,10 +23,14 @@ pub struct Dialect<'a> {
     pub api: Api,
     pub model: &'a str,
     pub takes_images: bool,
+    /// The number of the first message whose reasoning is sent back.
+    pub reasoning_from: usize,
 }
 
+/// A name that a model made up may be one that its own service refuses.
 fn outer_name(name: &str) -> String {
-    format!("{name}{}", if RESERVED.contains(&name) { "_" } else { "" })
+    let plain = name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
+    format!("{plain:.64}{}", if name.is_empty() || RESERVED.contains(&name) { "_" } else { "" })
 }
 
 fn inner_name(name: &str) -> String {
@@ -67,13 +71,26 @@ impl Dialect<'_> {
                     .map(|text| ChatMessage::system(text).with_options(CacheControl::Ephemeral)),
             );
         }
-        let tools = (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect());
+        let tools = (!request.tools.is_empty())
+            .then(|| request.tools.iter().map(|tool| self.tool(tool)).collect());
         ChatRequest { system, messages, tools, ..ChatRequest::default() }
+    }
+
+    fn tool(&self, Tool { name, description, schema }: &Tool) -> chat::Tool {
+        // Responses is strict unless told, and its models then fill in every optional argument.
+        let strict = (self.api == Api::OpenAiResponses).then_some(false);
+        chat::Tool {
+            strict,
+            ..chat::Tool::new(outer_name(name))
+                .with_description(description)
+                .with_schema(schema.clone())
+        }
     }
 
     /// A reply and the results of its calls.
     fn add_step(&self, messages: &mut Vec<ChatMessage>, reply: &Message, results: &[Message]) {
         let is_own = reply.model.as_deref() == Some(self.model);
+        let has_reasoning = is_own && reply.number >= self.reasoning_from;
         let call = |(index, call): (usize, &ToolCall)| chat::ToolCall {
             // Providers have different rules for ids, and nine letters or digits suit them all.
             call_id: if is_own {
@@ -87,7 +104,7 @@ impl Dialect<'_> {
             } else {
                 json!({})
             },
-            thought_signatures: call.signatures.clone().filter(|_| is_own),
+            thought_signatures: call.signatures.clone().filter(|_| has_reasoning),
         };
         let calls = Vec::from_iter(reply.calls.iter().enumerate().map(call));
         if calls.is_empty() && reply.text.trim().is_empty() {
@@ -101,7 +118,8 @@ impl Dialect<'_> {
             Thought::Signature(signature) => ContentPart::ThoughtSignature(signature),
             Thought::Opaque(data) => ContentPart::from_custom(data, None),
         };
-        let mut parts = Vec::from_iter(reply.reasoning.iter().filter(|_| is_own).map(thought));
+        let mut parts =
+            Vec::from_iter(reply.reasoning.iter().filter(|_| has_reasoning).map(thought));
         parts.extend((!reply.text.trim().is_empty()).then(|| ContentPart::from_text(&reply.text)));
         parts.extend(calls.into_iter().map(ContentPart::ToolCall));
         messages.push(ChatMessage::assistant(parts));
@@ -215,8 +233,4 @@ impl Dialect<'_> {
             signatures: call.thought_signatures.filter(|_| self.api == Api::Gemini),
         }
     }
-}
-
-fn tool(Tool { name, description, schema }: &Tool) -> chat::Tool {
-    chat::Tool::new(outer_name(name)).with_description(description).with_schema(schema.clone())
 }

@@ -1,21 +1,26 @@
 //! From `provider/model` to a model that can be called, with the caller's key.
 
-use super::remote::Remote;
+use super::remote::{Habits, Remote};
+use super::service::Service;
 use crate::config::{Api, Provider, Reference, Settings, USUAL_PROVIDERS, did_you_mean};
 use crate::supervisor::{Caller, Resolver, Supervisor};
 use crate::wire::remote::{ProxyChoice, client_for};
 use anyhow::{Context, Result, anyhow, ensure};
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use std::sync::Arc;
 use url::Url;
 
 const OLLAMA_PORT: u16 = 11434;
 const MAX_CLIENTS: usize = 64;
 
-/// Keeps connections open between turns.
+type SharedHabits = Arc<Mutex<Habits>>;
+
+/// Keeps connections, and what has been learnt of models, between turns.
 #[derive(Default)]
 pub struct Models {
     clients: Mutex<HashMap<(url::Origin, Option<ProxyChoice>), reqwest::Client>>,
+    habits: Mutex<HashMap<(Url, String), SharedHabits>>,
 }
 
 impl Models {
@@ -59,20 +64,24 @@ impl Models {
         let mut resolver = supervisor
             .resolver(templates.flat_map(|template| template.references()).collect(), caller)
             .await?;
-        let remote = self.connect(format!("{provider_name}/{model}"), provider, &mut resolver);
-        let mut remote =
-            remote.with_context(|| format!("cannot use provider `{provider_name}`"))?;
-        remote.secrets = resolver.callers_secrets();
-        let secrets = remote.secrets.clone();
+        let service = self
+            .connect(model, provider, &mut resolver)
+            .with_context(|| format!("cannot use provider `{provider_name}`"))?;
+        let habits =
+            self.habits.lock().entry((service.url.clone(), model.into())).or_default().clone();
+        let secrets = resolver.callers_secrets();
+        let remote =
+            Remote::new(format!("{provider_name}/{model}"), service, secrets.clone(), habits);
+        remote.learn_window().await;
         Ok((Box::new(remote), secrets))
     }
 
     fn connect(
         &self,
-        name: String,
+        model: &str,
         provider: &Provider,
         resolver: &mut Resolver,
-    ) -> Result<Remote> {
+    ) -> Result<Service> {
         let url = base_url(provider.api, resolver.text(&provider.base_url)?.trim())?;
         let key = provider.api_key.as_ref().map(|template| {
             let key = resolver.text(template).map(|key| key.trim().to_owned());
@@ -109,7 +118,7 @@ impl Models {
             None => client_for(&url, place.1.as_ref().and_then(ProxyChoice::build))?,
         };
         clients.insert(place, http.clone());
-        Remote::new(name, provider.clone(), url, key, headers, http)
+        Service::new(model, provider.clone(), url, key, headers, http)
     }
 }
 

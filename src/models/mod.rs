@@ -1,9 +1,11 @@
 //! Language models, behind one trait. The wire formats are genai's work.
 
+mod chat_frames;
 mod convert;
 mod endpoint;
 mod fault;
 mod remote;
+mod service;
 
 pub use endpoint::Models;
 

@@ -47,6 +47,19 @@ pub fn fill_durably(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>)
     Ok(path.parent().map_or(Ok(()), sync_folder)?)
 }
 
+/// Whether it is the half-written replacement of some file.
+pub fn is_temporary(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"))
+}
+
+/// Removes a temporary file or folder that a killed process left behind.
+pub fn remove_if_abandoned(path: &Path) {
+    let age = || path.metadata().ok()?.modified().ok()?.elapsed().ok();
+    if is_temporary(path) && age().is_some_and(|age| age.as_secs() > 3600) {
+        _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
+    }
+}
+
 /// Waits until the names in a folder are on disk.
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()

@@ -2,7 +2,7 @@
 //!
 //! That needs no lock: a transcript only grows, and every other file is replaced whole.
 
-use super::sessions::id_of;
+use super::sessions::reading::{self, twin};
 use crate::config::Home;
 use crate::platform::files;
 use anyhow::{Context, Result, ensure};
@@ -16,15 +16,11 @@ const MARK: &str = "khabot-backup.json";
 const FORMAT: u64 = 1;
 /// What is made again by itself, or belongs to a running daemon.
 const LEFT_OUT: [&str; 5] = ["index", "catalog", "models", "daemon.lock", "daemon.sock"];
-const STAGING: &str = ".restoring-";
 
 /// Gives the number of files.
 pub fn write(home: &Home, target: &Path) -> Result<usize> {
     let mut entries = children(home.path())?;
-    let is_staging = |path: &PathBuf| {
-        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING))
-    };
-    entries.retain(|path| !LEFT_OUT.iter().any(|name| path.ends_with(name)) && !is_staging(path));
+    entries.retain(|path| !LEFT_OUT.iter().any(|name| path.ends_with(name)));
     // A blob is stored before a line refers to it, so it is copied after.
     entries.sort_by_key(|path| *path == home.blobs());
     let mut count = 0;
@@ -47,7 +43,10 @@ pub fn write(home: &Home, target: &Path) -> Result<usize> {
 }
 
 fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+    let mut paths =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| !files::is_temporary(path));
+    Ok(paths)
 }
 
 fn add(
@@ -95,17 +94,9 @@ fn add(
     }
 }
 
-/// Where a session goes when it is archived, or taken up again.
-fn twin(path: &Path) -> Option<PathBuf> {
-    let name = path.file_name()?.to_str().filter(|name| id_of(name).is_some())?;
-    Some(path.with_file_name(
-        name.strip_suffix(".gz").map_or_else(|| format!("{name}.gz"), String::from),
-    ))
-}
-
 /// A backup that has been read whole, beside the files that it is to join.
 pub struct Staged {
-    folder: tempfile::TempDir,
+    folder: PathBuf,
     home: PathBuf,
     /// By their paths in the home.
     pub new: Vec<PathBuf>,
@@ -113,24 +104,23 @@ pub struct Staged {
 }
 
 impl Staged {
-    pub fn unpack(home: &Home, source: &Path) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix(STAGING).tempdir_in(home.path())?;
+    pub fn unpack(home: &Home, source: &Path, folder: PathBuf) -> Result<Self> {
         let unpack = || {
             let mut archive =
                 tar::Archive::new(GzDecoder::new(BufReader::new(File::open(source)?)));
-            archive.unpack(folder.path())?;
+            archive.unpack(&folder)?;
             // The checksum is at the very end.
             io::copy(&mut archive.into_inner(), &mut io::sink())
         };
         unpack().with_context(|| format!("cannot read the backup {}", source.display()))?;
-        let mark = fs::read(folder.path().join(MARK))
+        let mark = fs::read(folder.join(MARK))
             .ok()
             .and_then(|text| serde_json::from_slice::<serde_json::Value>(&text).ok());
         let format = mark.and_then(|mark| mark["format"].as_u64());
         let format =
             format.with_context(|| format!("{} is not a backup of khabot's", source.display()))?;
         ensure!(format <= FORMAT, "the backup has format {format}, from a newer khabot");
-        fs::remove_file(folder.path().join(MARK))?;
+        fs::remove_file(folder.join(MARK))?;
         let mut staged =
             Self { folder, home: home.path().into(), new: Vec::new(), differing: Vec::new() };
         staged.compare(Path::new(""))?;
@@ -138,7 +128,7 @@ impl Staged {
     }
 
     fn compare(&mut self, folder: &Path) -> io::Result<()> {
-        for saved in children(&self.folder.path().join(folder))? {
+        for saved in children(&self.folder.join(folder))? {
             let name = folder.join(saved.file_name().unwrap_or_default());
             let present = self.home.join(&name);
             if present.symlink_metadata().is_err()
@@ -157,7 +147,7 @@ impl Staged {
     /// What differs is moved to `aside` first, so nothing is lost.
     pub fn move_in(self, aside: &Path) -> Result<()> {
         for name in self.differing.iter().chain(&self.new) {
-            let (saved, target) = (self.folder.path().join(name), self.home.join(name));
+            let (saved, target) = (self.folder.join(name), self.home.join(name));
             for present in twin(&target)
                 .into_iter()
                 .chain([target.clone()])
@@ -179,16 +169,15 @@ fn holds(present: &Path, saved: &Path) -> bool {
     if let Ok(target) = fs::read_link(saved) {
         return fs::read_link(present).is_ok_and(|other| other == target);
     }
-    let Some(other) = twin(present) else {
+    if twin(present).is_none() {
         return present.is_file()
             && fs::read(present).ok().is_some_and(|bytes| fs::read(saved).ok() == Some(bytes));
-    };
+    }
     let lines = |path: &Path| {
         let mut bytes = Vec::new();
-        super::sessions::reading::open(path, 0).ok()?.read_to_end(&mut bytes).ok().map(|_| bytes)
+        reading::open(path, 0).ok()?.read_to_end(&mut bytes).ok().map(|_| bytes)
     };
     lines(present)
-        .or_else(|| lines(&other))
         .zip(lines(saved))
         .is_some_and(|(now, then)| now.starts_with(then.trim_ascii_end()))
 }

@@ -1,6 +1,6 @@
-//! Discovers scripts and skills without starting a process.
+//! Discovers khabot's own servers without starting a process.
 //!
-//! Reading them runs nothing, so their servers can shake hands inside the daemon, over a pipe in
+//! Listing their tools runs nothing, so they can shake hands inside the daemon, over a pipe in
 //! memory. That is what lets hundreds of scripts load at once.
 
 use super::connection::Connection;
@@ -8,6 +8,7 @@ use super::inbox::Inbox;
 use super::server_log::ServerLog;
 use super::{Backend, Catalog, OfferedRoots, Server, handshake};
 use crate::config::Program;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +23,19 @@ impl Server {
             Program::Skills { folders, .. } => {
                 self.read(move || Ok(khabot_skills::Server::open(&folders))).await
             }
-            Program::Named(_) | Program::BuiltIn { .. } => return None,
+            Program::BuiltIn { name, .. } => match &*name {
+                "fs" => self.read(|| Ok(khabot_fs::server(PathBuf::new(), &[]))).await,
+                "shell" => {
+                    self.read(|| {
+                        Ok(khabot_shell::server(PathBuf::new(), Default::default(), "".as_ref()))
+                    })
+                    .await
+                }
+                "web" => self.read(|| Ok(khabot_web::server(Vec::new()))).await,
+                "recall" => self.read(|| Ok(khabot_recall::server(PathBuf::new()))).await,
+                _ => return None,
+            },
+            Program::Named(_) => return None,
         })
     }
 

@@ -241,20 +241,21 @@ impl<'a> Resolver<'a> {
 
     /// Those that it has filled in, and those among the caller's variables.
     pub fn callers_secrets(&mut self) -> Vec<String> {
-        // Names such as `GIT_AUTHOR_NAME` and `SSH_AUTH_SOCK` only sound like credentials.
-        let could_be_one = |value: &String| {
-            value.len() >= 12 && !value.starts_with('/') && !value.contains([' ', '@'])
+        // Stricter than for a server's own variables, as `KEYCLOAK_REALM` only sounds like one.
+        let is_credential = |name: &str| {
+            let words = ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PAT"];
+            name.rsplit('_')
+                .next()
+                .is_some_and(|last| words.iter().any(|word| word.eq_ignore_ascii_case(last)))
         };
-        let mut secrets = std::mem::take(&mut self.secrets);
-        secrets.retain(|secret| secret.len() >= 8);
-        self.caller
+        let own = self
+            .caller
             .origin
             .environment
-            .matching(|_| true)
-            .iter()
-            .for_each(|(name, value)| self.note(name, value));
-        secrets.extend(self.secrets.drain(..).filter(could_be_one));
-        secrets
+            .matching(is_credential)
+            .into_values()
+            .filter(|value| !value.starts_with('/'));
+        self.secrets.drain(..).chain(own).filter(|secret| secret.len() >= 8).collect()
     }
 
     /// Remembers a value whose name says that it is a credential.

@@ -61,10 +61,13 @@ impl Wanted {
     pub fn add_skills(&mut self, name: &str, folders: Vec<PathBuf>) {
         let (revision, library) =
             (Stamps::of(folders.clone()).revision(), khabot_skills::Library::open(&folders));
+        // Those of the other folders are told where they belong.
+        let own = folders[0].display().to_string();
+        self.problems
+            .extend(library.problems.iter().filter(|problem| problem.starts_with(&own)).cloned());
         if !library.is_empty() {
             self.add_built_in(ServerSettings::of_skills(name, folders, revision));
         }
-        self.problems.extend(library.problems);
     }
 
     fn add(&mut self, server: ServerSettings) -> bool {

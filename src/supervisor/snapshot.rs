@@ -21,7 +21,7 @@ pub struct Stamps(Vec<(PathBuf, u64, [i64; 3])>);
 
 impl Stamps {
     pub fn of(folders: Vec<PathBuf>) -> Self {
-        let (mut files, mut waiting, mut room) = (Vec::new(), folders, MAX_FILES + 1);
+        let (mut files, mut waiting, mut room) = (Vec::new(), folders.clone(), MAX_FILES + 1);
         while let Some(next) = waiting.pop() {
             for path in fs::read_dir(next)
                 .into_iter()
@@ -31,7 +31,14 @@ impl Stamps {
                 .map(|entry| entry.path())
             {
                 room -= 1;
+                // A script can read a hidden file. Nothing reads one of an agent or a skill.
+                let is_unread =
+                    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+                        && !folders
+                            .iter()
+                            .any(|folder| folder.ends_with("tools") && path.starts_with(folder));
                 match path.metadata() {
+                    _ if is_unread => {}
                     Ok(found) if found.is_file() => {
                         files.push((
                             path,

@@ -121,6 +121,10 @@ impl Workspace {
         state.trusts_settings && state.trusts_files
     }
 
+    pub fn was_ever_trusted(&self) -> bool {
+        self.common.trust.lock().workspaces.contains_key(&self.path)
+    }
+
     pub fn trusted_settings(&self) -> Arc<Settings> {
         self.state.lock().trusted.clone()
     }
@@ -141,7 +145,7 @@ impl Workspace {
         let mut problems: Vec<_> =
             state.file.problems.iter().map(|problem| format!("{place}{problem}")).collect();
         let Some(settings) = &state.file.good else { return problems };
-        let was_trusted = self.common.trust.lock().workspaces.contains_key(&self.path);
+        let was_trusted = self.was_ever_trusted();
         let why = if was_trusted { "has changed since you trusted it" } else { "is not trusted" };
         let withheld = |file, what| {
             format!(

@@ -192,7 +192,13 @@ fn a_workspaces_agent_wins_by_name_while_it_is_as_trusted() {
     assert_eq!(described(), "of the home");
     assert_has(hub.ok(&["trust", "--yes"]), &["+description: of the project"]);
     assert_eq!(described(), "of the project");
+    hub.write("project/.khabot/agents/.a.md.swp", "");
+    assert_eq!(described(), "of the project");
     hub.write("project/.khabot/agents/b.md", "");
-    assert_eq!(described(), "of the home");
-    assert_has(hub.fails(&["prompt", "b"]), &["has changed since you trusted it"]);
+    for name in ["a", "b"] {
+        assert_has(
+            hub.fails(&["prompt", name]),
+            &["cannot run", "has changed since you trusted it"],
+        );
+    }
 }

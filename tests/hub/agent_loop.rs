@@ -177,12 +177,11 @@ fn a_reply_that_is_cut_or_empty_is_not_taken_for_the_answer() {
     let hub = Hub::new();
     let cut_call =
         json!({"calls": [["fs__write_file", r#"{"path": "a", "content": "ha"#]], "cut": true});
-    let model = hub.model(json!([cut_call, say(""), {"text": "One, tw", "cut": true}, say("o.")]));
+    let model = hub.model(json!([cut_call, {"calls": [["fs__list_dir", ""]], "cut": true}, say(""), {"text": "One, tw", "cut": true}, say("o.")]));
     assert_eq!(hub.job(&["-m", "anthropic/m"])["output"], "One, two.");
-    assert_has(
-        model.bodies()[3].to_string(),
-        &["Make smaller calls", "it is empty", "exactly where you stopped"],
-    );
+    let last = model.bodies()[4].to_string();
+    assert_has(&last, &["it is empty", "exactly where you stopped"]);
+    assert_eq!(last.matches("Make smaller calls").count(), 2);
 }
 
 #[test]

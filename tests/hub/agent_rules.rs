@@ -131,3 +131,29 @@ fn an_untrusted_workspace_cannot_send_the_key_elsewhere() {
         .collect::<Value>();
     assert_eq!(seen, json!([["Bearer dummy", "m"], ["Bearer of-the-project", "its"]]));
 }
+
+#[test]
+fn a_rule_on_a_path_holds_however_the_path_is_spelt() {
+    let hub = Hub::new();
+    let file = hub.write("project/secrets/a", "x");
+    hub.link("project/alias", "secrets");
+    hub.agent("default", "permissions: {deny: ['fs__*(secrets/*)']}");
+    let step = ["./secrets/a", &file, "alias/a", "b/../secrets/a", "other"]
+        .map(|path| json!(["fs__read_file", {"path": path}]));
+    assert_eq!(refusals(&hub, json!(step), &[]).0, [true, true, true, true, false]);
+}
+
+#[test]
+fn a_servers_key_stays_out_of_a_turn_that_is_cut_short() {
+    let hub = Hub::new();
+    hub.script("show.sh", "# Shows.\n# @readonly\necho $API_TOKEN");
+    hub.script("hang.sh", "# Hangs.\n# @readonly\nsleep 600");
+    hub.settings(json!({"scripts": {"show": {"env": {"API_TOKEN": "tok-of-the-server"}}}}));
+    hub.agent("default", "max_duration_seconds: 4");
+    let _model = hub.model(json!([calls(json!([["show", {}], ["hang", {}]]))]));
+    let report = hub.job(&[]);
+    assert_has(
+        hub.ok(&["sessions", "show", report["sessionId"].as_str().unwrap()]),
+        &["[redacted]"],
+    );
+}

@@ -46,12 +46,13 @@ fn a_chat_streams_is_edited_interrupted_and_resumed() {
         .press("more\r")
         .expect("Resumed");
     assert_eq!(model.texts("user"), ["hello", "two \nlines", "hello", "more"]);
+    assert_has(&model.texts("assistant")[2], &["So far so good", "[Interrupted.]"]);
 }
 
 #[test]
 fn a_chat_asks_once_or_always() {
     let hub = Hub::of(&[("m", "good")]);
-    hub.also(json!({"permissions": {"ask": ["m__pid"]}}));
+    hub.also(json!({"permissions": {"ask": ["m__pid", "m__echo(prod)"]}}));
     let echo = |text| call("m__echo", json!({"text": text}));
     let pid = call("m__pid", json!({}));
     let model = hub.model(json!([
@@ -62,6 +63,7 @@ fn a_chat_asks_once_or_always() {
         pid,
         say("first"),
         pid,
+        echo("prod"),
         say("second"),
         echo("5"),
         pid,
@@ -86,6 +88,9 @@ fn a_chat_asks_once_or_always() {
         .expect("first")
         .expect(PROMPT)
         .press("again\r")
+        .expect(r#""prod"}?"#)
+        .expect(CHOICE)
+        .press("n\r")
         .expect("second");
     assert_eq!(
         model.texts("tool")[..4],
@@ -93,7 +98,7 @@ fn a_chat_asks_once_or_always() {
     );
     assert_eq!(
         serde_json::from_str::<Value>(&hub.read("settings.json")).unwrap()["permissions"],
-        json!({"ask": ["m__pid"], "allow": ["m__echo"]})
+        json!({"ask": ["m__pid", "m__echo(prod)"], "allow": ["m__echo"]})
     );
     let refused = hub.job(&[])["refused"].take();
     assert_eq!((&refused[0]["rules"], &refused[1]), (&json!(["m__pid"]), &Value::Null));

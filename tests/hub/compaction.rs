@@ -103,3 +103,33 @@ fn the_disk_grows_with_new_content_alone() {
     assert!(transcript.len() < 100 * 5200, "{}", transcript.len());
     assert_eq!(std::fs::read_dir(hub.home.join("blobs")).unwrap().count(), 2);
 }
+
+#[test]
+fn it_waits_while_it_would_free_little_or_cannot_be_done() {
+    for (instructions, summary, asked) in
+        [(21_000, summaries(), 0), (0, json!({"when": "Write the summary."}), 2)]
+    {
+        let hub = Hub::of(&[("m", "good")]);
+        hub.write("project/AGENTS.md", "x".repeat(instructions));
+        let steps = json!([summary, big(if instructions > 0 { 10 } else { 4000 }, 6), say("done")]);
+        let model = hub.model_with(steps, json!({"contextWindow": 8000}));
+        assert_eq!(hub.job(&["--allow", "m__*"])["output"], "done");
+        assert_eq!(
+            (
+                model.texts("tool").len(),
+                model.requests().iter().filter(|request| is_summary(request)).count()
+            ),
+            (6, asked)
+        );
+    }
+}
+
+#[test]
+fn ollamas_window_holds_for_a_chat_with_no_calls() {
+    let hub = Hub::new();
+    let model = hub.model(
+        json!({"window": 6000, "steps": [summaries(), {"text": "word ".repeat(800), "times": 8}]}),
+    );
+    assert!(hub.piped(&["chat", "-m", "ollama/m"], "more\n".repeat(8)).status.success());
+    assert!(model.requests().iter().all(|request| request["bytes"].as_u64() < Some(24_000)));
+}

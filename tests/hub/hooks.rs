@@ -158,3 +158,15 @@ fn a_blocked_input_reaches_neither_the_model_nor_the_disk() {
     );
     assert!(model.requests().is_empty() && hub.files_holding("the job").is_empty());
 }
+
+#[test]
+fn a_blocked_session_stays_blocked() {
+    let hub = Hub::new();
+    let model = hub.model(json!([say("ok")]));
+    hub.also(json!({"hooks": {"SessionStart": hook("resume", "exit 2")}}));
+    hub.job(&[]);
+    assert_eq!(
+        (hub.piped(&["chat", "--continue"], "one\ntwo\n").status.code(), model.requests().len()),
+        (Some(5), 1)
+    );
+}

@@ -76,9 +76,11 @@ fn parallel_calls_reasoning_and_usage_go_round_in_every_format() {
                     r#""content":"no luck","is_error":true,"cache_control""#,
                 ],
                 "openai-chat" => &[r#""reasoning_content":"let me see""#, "Error: no luck"],
-                "openai-responses" => {
-                    &[r#""encrypted_content":"signed:let me see""#, "prompt_cache_key"]
-                }
+                "openai-responses" => &[
+                    r#""encrypted_content":"signed:let me see""#,
+                    "prompt_cache_key",
+                    r#""strict":false"#,
+                ],
                 "gemini" => &[r#""thoughtSignature":"signed:let me see""#],
                 _ => &["Error: no luck"],
             },
@@ -123,9 +125,32 @@ fn images_reach_the_model_from_the_user_and_from_tools() {
 fn a_model_that_takes_no_images_is_told_so_and_goes_on() {
     let hub = Hub::new();
     hub.write("project/a.png", PNG);
-    let model = hub.model(json!({"takesNoImages": true, "steps": [call("fs__read_file", json!({"path": "a.png"})), say("blind")]}));
+    let model = hub.model(json!({"refuses": [["iVBOR", "this model does not support image input"]], "steps": [call("fs__read_file", json!({"path": "a.png"})), say("blind")]}));
     assert_eq!(hub.job(&[])["output"], "blind");
     assert_has(model.requests()[2]["body"].to_string(), &["An image that cannot be shown to you"]);
+}
+
+#[test]
+fn reasoning_that_a_service_refuses_is_left_out() {
+    for (api, refused, message) in [
+        ("openai-chat", "reasoning_content", "property 'reasoning_content' is unsupported"),
+        (
+            "openai-responses",
+            "encrypted_content",
+            "Encrypted content is not supported with this model.",
+        ),
+        ("anthropic", "signed:thought 0", "Invalid `signature` in `thinking` block"),
+    ] {
+        let hub = Hub::new();
+        let step = json!({"calls": [["fs__list_dir", {}], ["made.up name", {}]], "reasoning": "thought {n}", "times": 2});
+        let model = hub.model(json!({"refuses": [[refused, message]], "steps": [step, say("ok")]}));
+        assert_eq!(hub.job(&["-m", &format!("{api}/m")])["output"], "ok");
+        let requests = model.requests();
+        assert_eq!(
+            (requests.len(), requests[3].to_string().contains("thought 1")),
+            (4, api == "anthropic")
+        );
+    }
 }
 
 #[test]
@@ -221,8 +246,11 @@ fn a_key_comes_from_the_caller_or_the_vault_and_is_stored_nowhere() {
     let model = hub.model(json!({"key": key, "steps": [call("fs__read_file", json!({"path": ".env"})), {"text": format!("it is {key}"), "times": 2}]}));
     hub.settings("{}");
     let run = |key: &str| {
-        let mut command = hub.command(&["run", "-m", "anthropic/m", "hi"]);
-        command.env("ANTHROPIC_BASE_URL", &model.url).env("GH_TOKEN", "ghp_some_other_token");
+        let mut command = hub.command(&["run", "-m", "anthropic/m", "see the project"]);
+        command
+            .env("ANTHROPIC_BASE_URL", &model.url)
+            .env("GH_TOKEN", "ghp_some_other_token")
+            .env("KEYCLOAK_REALM", "the project");
         command.envs((!key.is_empty()).then_some(("ANTHROPIC_API_KEY", key))).output().unwrap()
     };
     assert_has(
@@ -231,6 +259,7 @@ fn a_key_comes_from_the_caller_or_the_vault_and_is_stored_nowhere() {
     );
     assert!(run(key).status.success() && !run("").status.success());
     assert_eq!([key, "sk-the-wrong", "ghp_some"].map(|text| hub.files_holding(text)), ["", "", ""]);
+    assert_eq!(hub.sessions(&[])[0]["title"], "see the project");
     hub.feed(&["secret", "set", "ANTHROPIC_API_KEY"], key);
     assert!(run("").status.success());
 }

@@ -111,18 +111,32 @@ fn an_archived_session_is_smaller_and_reads_and_resumes_as_before() {
 #[test]
 fn pruning_asks_first_and_takes_only_the_blobs_that_no_session_needs() {
     let hub = planted();
-    let _model = hub.model(json!([{"text": "ok", "times": 2}]));
+    let _model = hub.model(json!([{"text": "ok", "times": 3}]));
     let (with_image, plain) = (hub.job(&["--image", &hub.write("a.png", PNG)]), hub.job(&[]));
     let blobs = || fs::read_dir(hub.home.join("blobs")).unwrap().count();
     assert_has(
         hub.fails(&["sessions", "prune", "--older-than", "30"]),
-        &["Delete 4 sessions for good?"],
+        &["Delete 4 sessions, last active before "],
+    );
+    assert_has(
+        hub.fails(&["sessions", "prune", "--yes", "--older-than", "6m"]),
+        &["6mo for months"],
+    );
+    assert_has(hub.fails(&["sessions", "prune", "--yes", "aa1", "--agent", "b"]), &["not both"]);
+    assert_eq!(
+        hub.ok(&["sessions", "prune", "--older-than", "6mo", "--agent", "b", "--dry-run"]),
+        "dd4\naa2\n"
     );
     assert_has(hub.fails(&["sessions", "prune", "--yes"]), &["required"]);
     assert_has(hub.fails(&["sessions", "prune", "--yes", "aa1", "zz"]), &["no session"]);
     assert_eq!((hub.sessions(&[]).len(), blobs()), (6, 3));
     hub.ok(&["sessions", "prune", "--older-than", "30d", "--yes"]);
-    hub.ok(&["sessions", "prune", with_image["sessionId"].as_str().unwrap(), "--yes"]);
+    let id = with_image["sessionId"].as_str().unwrap();
+    hub.job(&["--session", plain["sessionId"].as_str().unwrap()]);
+    hub.write(hub.home.join("sessions/copy.jsonl"), hub.read(&format!("sessions/{id}.jsonl")));
+    hub.ok(&["sessions", "prune", id, "--yes"]);
+    assert_eq!(blobs(), 3);
+    hub.ok(&["sessions", "prune", "copy", "--yes"]);
     assert_eq!((json!(ids(&hub, &[])), blobs()), (plain["sessionId"].clone(), 2));
 }
 
@@ -135,9 +149,10 @@ fn retention_goes_by_the_last_activity_and_spares_a_running_turn() {
         hub.command(&["run", "--session", "cc3", "-q", "hi"]).stdin(Stdio::null()).spawn().unwrap(),
     );
     eventually("the turn ran", || model.requests().len() == 2);
-    hub.also(json!({"retention": {"deleteAfterDays": 30}}));
+    hub.also(json!({"retention": {"deleteAfterDays": 1e-9}}));
+    assert_eq!(hub.sessions(&[]).len(), 4);
+    hub.also(json!({"retention": {"deleteAfterDays": 30, "archiveAfterDays": 1e-9}}));
     eventually("the old ones went", || ids(&hub, &[]) == "cc3 aa1");
-    hub.also(json!({"retention": {"archiveAfterDays": 1e-9}}));
     eventually("the finished one was archived", || hub.sessions(&[])[1]["isArchived"] == true);
     assert_eq!(
         json!([hub.sessions(&[])[0]["status"], hub.sessions(&[])[0]["isArchived"]]),
@@ -293,4 +308,22 @@ fn killing_the_daemon_at_any_point_loses_nothing_acknowledged() {
         &Vec::from_iter(acknowledged.iter().map(String::as_str).chain(effects.lines())),
     );
     assert_eq!(model.texts("tool").len(), transcript.matches(r#""role":"tool""#).count());
+}
+
+#[test]
+fn an_archive_that_is_cut_short_gives_what_it_has() {
+    let hub = planted();
+    let model = hub.model(json!([{"text": "ok", "times": 2}]));
+    hub.ok(&["sessions", "archive", "aa1"]);
+    let archive = fs::read(hub.home.join("sessions/aa1.jsonl.gz")).unwrap();
+    hub.write(hub.home.join("sessions/aa1.jsonl.gz"), &archive[..archive.len() - 4]);
+    hub.ok(&["stop"]);
+    assert_eq!(hub.sessions(&[])[3]["messageCount"], 4);
+    assert_has(
+        hub.job(&["--session", "aa1", "-m", "anthropic/m"])["stderr"].as_str().unwrap(),
+        &["damaged or torn"],
+    );
+    hub.job(&["--session", "aa1"]);
+    // It stays with the model that it was last given.
+    assert_has(model.requests()[1].to_string(), &["/v1/messages", "the answer"]);
 }

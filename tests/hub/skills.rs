@@ -84,6 +84,10 @@ fn skills_follow_their_files_and_a_workspaces_need_trust() {
     let hub = Hub::new();
     skill(&hub, "a", "first");
     skill(&hub, "b", "first");
+    hub.write(
+        hub.home.join("skills/d/SKILL.md"),
+        "---\ndescription: x\ndisable-model-invocation: true\n---",
+    );
     let broken = hub.write(hub.home.join("skills/c/SKILL.md"), "No front matter.");
     let described = || {
         let listed = hub.json(&["tools", "skills"]);

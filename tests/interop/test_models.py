@@ -42,7 +42,9 @@ def test_each_format_works_against_aimock(hub: Hub, api: str) -> None:
     ]
     (hub.root / "fixtures.json").write_text(json.dumps({"fixtures": fixtures}))
     port, program = free_port(), HERE / "node_modules/.bin/llmock"
-    hub.start([str(program), "-p", str(port), "-f", str(hub.root / "fixtures.json"), "-c", "3"])
+    options = ["-p", str(port), "-f", str(hub.root / "fixtures.json"), "-c", "3"]
+    # Asked nicely, it would wait for the hub's idle connection to close.
+    hub.callback(hub.start([str(program), *options]).kill)
     eventually(lambda: is_listening(port))
     set_up(hub, api, f"http://127.0.0.1:{port}")
 

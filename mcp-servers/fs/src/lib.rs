@@ -8,11 +8,11 @@ mod read;
 mod workspace;
 mod write;
 
-use khabot_kit::{Effect, Toolbox};
+use khabot_kit::{Effect, ServerHandler, Toolbox};
 use std::path::PathBuf;
 
 /// `hidden` folders stay out of reach even if they are in the workspace.
-pub async fn serve(root: PathBuf, hidden: &[PathBuf]) -> anyhow::Result<()> {
+pub fn server(root: PathBuf, hidden: &[PathBuf]) -> impl ServerHandler + use<> {
     Toolbox::new("fs", workspace::Workspace::new(root, hidden))
         .blocking("read_file", Effect::Reads, read::ReadFile::run)
         .blocking("write_file", Effect::Sets, write::WriteFile::run)
@@ -20,6 +20,4 @@ pub async fn serve(root: PathBuf, hidden: &[PathBuf]) -> anyhow::Result<()> {
         .blocking("list_dir", Effect::Reads, list::ListDir::run)
         .blocking("glob", Effect::Reads, list::Glob::run)
         .blocking("grep", Effect::Reads, grep::Grep::run)
-        .serve_stdio()
-        .await
 }

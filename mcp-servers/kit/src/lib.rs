@@ -20,6 +20,7 @@ pub use edit::Replacement;
 pub use group::{Exit, Group};
 pub use markdown::Markdown;
 pub use place::Place;
+pub use rmcp::ServerHandler;
 pub use rmcp::model::{CallToolResult, ContentBlock};
 pub use toolbox::{Effect, FIXED_LIST_TTL, Toolbox, server_info, unknown_tool};
 pub use transport::{serve, serve_stdio};

@@ -3,7 +3,9 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used))]
 
 use anyhow::{Context, Result, ensure};
-use khabot_kit::{Ask, Call, CallToolResult, Effect, Place, Replacement, Toolbox, content};
+use khabot_kit::{
+    Ask, Call, CallToolResult, Effect, Place, Replacement, ServerHandler, Toolbox, content,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::io::ErrorKind;
@@ -12,13 +14,11 @@ use std::path::PathBuf;
 const MAX_SIZE: usize = 1 << 20;
 
 /// `folder` holds a folder for each agent.
-pub async fn serve(folder: PathBuf) -> Result<()> {
+pub fn server(folder: PathBuf) -> impl ServerHandler {
     Toolbox::new("recall", Memories(folder))
         .blocking("read", Effect::Reads, Read::run)
         .blocking("add", Effect::Adds, Add::run)
         .blocking("edit", Effect::Changes, Edit::run)
-        .serve_stdio()
-        .await
 }
 
 struct Memories(PathBuf);

@@ -9,26 +9,28 @@ mod shell;
 pub use line::Line;
 
 use anyhow::{Result, ensure};
-use khabot_kit::{Call, CallToolResult, Effect, Toolbox, content};
+use khabot_kit::{Call, CallToolResult, Effect, ServerHandler, Toolbox, content};
 use khabot_sandbox::Policy;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use shell::Shell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 const USUAL_SECONDS: f64 = 120.0;
 const MAX_SECONDS: f64 = 3600.0;
 
-pub async fn serve(workspace: PathBuf, policy: Policy) -> Result<()> {
-    let temp = tempfile::Builder::new().prefix("khabot-shell-").tempdir()?;
-    let outcome = Toolbox::new("shell", Shell::new(workspace, policy, temp.path()))
+pub fn server(workspace: PathBuf, policy: Policy, temp: &Path) -> impl ServerHandler + use<> {
+    Toolbox::new("shell", Shell::new(workspace, policy, temp))
         .tool("bash", Effect::Anything, Bash::run)
         .tool("poll_job", Effect::Reads, PollJob::run)
         .tool("stop_job", Effect::Sets, StopJob::run)
-        .serve_stdio()
-        .await;
+}
+
+pub async fn serve(workspace: PathBuf, policy: Policy) -> Result<()> {
+    let temp = tempfile::Builder::new().prefix("khabot-shell-").tempdir()?;
+    let outcome = khabot_kit::serve_stdio(server(workspace, policy, temp.path())).await;
     // Go, for one, leaves read-only folders, which cannot be emptied.
     _ = std::process::Command::new("chmod").args(["-R", "u+rwX"]).arg(temp.path()).output();
     outcome

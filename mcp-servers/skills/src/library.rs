@@ -19,6 +19,8 @@ pub struct Library {
 pub(crate) struct Skill {
     pub about: SkillFrontmatter,
     pub body: String,
+    /// Only the user may bring it in, so it is no tool.
+    pub is_manual: bool,
     /// By their paths in the skill's folder.
     pub files: BTreeMap<String, PathBuf>,
 }
@@ -27,12 +29,26 @@ impl Library {
     /// An earlier folder wins by name.
     pub fn open(folders: &[PathBuf]) -> Self {
         let mut library = Self::default();
-        for path in
-            folders.iter().flat_map(|root| folder::children(root)).filter(|path| path.is_dir())
-        {
-            match Skill::read(&path) {
-                Ok(skill) => _ = library.skills.entry(skill.about.name.clone()).or_insert(skill),
-                Err(error) => library.problems.push(format!("{error:#}")),
+        for root in folders {
+            let mut names = Vec::new();
+            for path in folder::children(root) {
+                let is_stray =
+                    path.extension().is_some_and(|end| end == "md") && !path.ends_with("README.md");
+                match (path.is_dir() || is_stray).then(|| Skill::read(&path)) {
+                    Some(Ok(skill)) if names.contains(&skill.about.name) => {
+                        library.problems.push(format!(
+                            "{}: another skill there is called `{}`",
+                            path.display(),
+                            skill.about.name
+                        ));
+                    }
+                    Some(Ok(skill)) => {
+                        names.push(skill.about.name.clone());
+                        library.skills.entry(skill.about.name.clone()).or_insert(skill);
+                    }
+                    Some(Err(error)) => library.problems.push(format!("{error:#}")),
+                    None => {}
+                }
             }
         }
         library
@@ -45,8 +61,9 @@ impl Library {
 
 impl Skill {
     fn read(path: &Path) -> Result<Self> {
-        let file = folder::find(path, SKILL_MD)
-            .with_context(|| format!("{} has no {SKILL_MD}", path.display()))?;
+        let file = folder::find(path, SKILL_MD).with_context(|| {
+            format!("{} is no skill, which is a folder with a {SKILL_MD}", path.display())
+        })?;
         let markdown = Markdown::read(&file)?;
         let name = markdown
             .field("name")
@@ -58,13 +75,16 @@ impl Skill {
                 file.display()
             )
         })?;
+        let is_manual = markdown
+            .field("disable-model-invocation")
+            .is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
         let mut about = SkillFrontmatter::new(name, description);
         about.extra = markdown.fields;
         about.extra.retain(|key, _| !["name", "description"].contains(&&*key.to_lowercase()));
         let mut files = files_in(path)?;
         files.retain(|_, other| *other != file);
         files.insert(SKILL_MD.into(), file);
-        Ok(Self { about, body: markdown.body, files })
+        Ok(Self { about, body: markdown.body, is_manual, files })
     }
 
     /// The body, with the names of the files that it may refer to.

@@ -63,8 +63,10 @@ impl ServerHandler for Server {
             Tool::new(skill.about.name.clone(), skill.about.description.clone(), schema.clone())
                 .with_annotations(Effect::Reads.annotations())
         };
-        Ok(ListToolsResult::with_all_items(self.skills().map(tool).collect())
-            .with_ttl_ms(FIXED_LIST_TTL))
+        Ok(ListToolsResult::with_all_items(
+            self.skills().filter(|skill| !skill.is_manual).map(tool).collect(),
+        )
+        .with_ttl_ms(FIXED_LIST_TTL))
     }
 
     async fn call_tool(

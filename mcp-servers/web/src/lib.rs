@@ -11,7 +11,7 @@ pub use addresses::Exception;
 pub use markdown::{CONVERTER, converter_main};
 
 use anyhow::{Context, Result};
-use khabot_kit::{Call, CallToolResult, Effect, Toolbox};
+use khabot_kit::{Call, CallToolResult, Effect, ServerHandler, Toolbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::sync::Arc;
@@ -20,8 +20,8 @@ use std::time::Duration;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const USUAL_LENGTH: usize = 18_000;
 
-pub async fn serve(exceptions: Vec<Exception>) -> Result<()> {
-    Toolbox::new("web", exceptions).tool("fetch", Effect::Sends, Fetch::run).serve_stdio().await
+pub fn server(exceptions: Vec<Exception>) -> impl ServerHandler {
+    Toolbox::new("web", exceptions).tool("fetch", Effect::Sends, Fetch::run)
 }
 
 /// Fetch a public web page as Markdown, or a text file or an image.

@@ -38,10 +38,9 @@ pub fn check(
             format != Format::Anthropic || !header(headers, "anthropic-version").is_empty(),
             "anthropic-version is required"
         );
-        ensure!(
-            !script.takes_no_images || !body.to_string().contains("iVBOR"),
-            "this model does not support image input"
-        );
+        for (text, message) in &script.refuses {
+            ensure!(!body.to_string().contains(text), "{message}");
+        }
         check_tools(format, body)?;
         check_order(&match format {
             Format::Anthropic => anthropic(body)?,

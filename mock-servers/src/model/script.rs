@@ -15,7 +15,8 @@ pub struct Script {
     pub window: Option<usize>,
     /// The one key that it takes.
     pub key: Option<String>,
-    pub takes_no_images: bool,
+    /// It refuses a request that holds the first text, with the second as its message.
+    pub refuses: Vec<(String, String)>,
     #[serde(skip)]
     answered: AtomicUsize,
 }

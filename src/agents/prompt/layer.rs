@@ -27,6 +27,15 @@ impl Template {
 
     /// What the front matter leaves out stays as it is.
     pub fn replaced_by(mut self, markdown: Markdown) -> Result<Self> {
+        let stray = markdown
+            .fields
+            .keys()
+            .find(|key| !["when", "budget", "description"].contains(&&*key.to_lowercase()));
+        ensure!(
+            stray.is_none(),
+            "a layer can have `when` and `budget`, and no `{}`",
+            stray.map_or("", |key| key)
+        );
         if let Some(when) = markdown.field("when") {
             self.when = when
                 .to_lowercase()

@@ -7,15 +7,18 @@ use crate::api::control::AgentsApiClient;
 use crate::cli::control_client::{self, explain};
 use crate::cli::{output, sessions};
 use crate::config::Home;
+use crate::store::sessions::{Message, Record, Role, reading};
 use anyhow::Result;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use std::io::IsTerminal;
+use std::path::Path;
 use std::process::ExitCode;
 
 const HELP: &str = "/new starts another session, and /exit or Ctrl-D leaves. Ctrl-C interrupts a turn. A line that ends in \\ goes on.";
 /// How many messages of a resumed session are shown.
 const RECAP: usize = 4;
+const HISTORY: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,32 +33,35 @@ pub async fn run(home: &Home, Args { agent, options }: Args) -> Result<ExitCode>
     let (origin, job) = options.job(home, &client, agent).await?;
     let is_terminal = std::io::stdin().is_terminal();
     let mut job = Job { mode: Mode::Chat, can_ask: is_terminal, ..job };
-    if let Some(id) = job.session_id.clone() {
-        let (summary, path) = client.session(id).await.map_err(explain)?;
-        job.agent.get_or_insert(summary.agent);
-        if is_terminal {
-            sessions::show_last(&path, RECAP)?;
+    let mut editor = super::editor(is_terminal)?;
+    // A missing agent or key is better told before the user has written anything.
+    match job.session_id.clone() {
+        Some(id) => recap(&client.session(id).await.map_err(explain)?.1, &mut editor, is_terminal)?,
+        None => {
+            let partner = client.check(origin.clone(), job.clone()).await.map_err(explain)?;
+            is_terminal.then(|| {
+                output::note(format_args!("Talking to {partner}. /help lists the commands."))
+            });
         }
     }
-    // A missing agent or key is better told before the user has written anything.
-    let model = client.check(origin.clone(), job.clone()).await.map_err(explain)?;
-    if is_terminal {
-        output::note(format_args!("Talking to {model}. /help lists the commands."));
-    }
-    let (mut editor, mut display, mut code) =
-        (DefaultEditor::new()?, Display::new(Style::Streaming), ExitCode::SUCCESS);
+    let (mut display, mut code) = (Display::new(Style::Streaming), ExitCode::SUCCESS);
     while let Some(input) = read(&mut editor, is_terminal)? {
         match input.trim() {
             "" => {}
             "/exit" | "/quit" => break,
-            "/help" => output::note(HELP),
-            "/new" => (job.session_id, display) = (None, Display::new(Style::Streaming)),
+            "/new" | "/clear" => (job.session_id, display) = (None, Display::new(Style::Streaming)),
+            word if word
+                .strip_prefix('/')
+                .is_some_and(|name| name.chars().all(char::is_alphabetic)) =>
+            {
+                output::note(HELP)
+            }
             _ => {
                 // It may have been stopped while the user thought.
                 if client.interrupt().await.is_err() {
                     client = control_client::or_start(home)?;
                 }
-                let turn = Job { input, images: std::mem::take(&mut job.images), ..job.clone() };
+                let turn = Job { input, ..job.clone() };
                 match follow(&client, &origin, turn, &mut display).await {
                     Ok(outcome) if outcome.cause.is_some() && !is_terminal => {
                         code = exit_code(&outcome)
@@ -63,7 +69,9 @@ pub async fn run(home: &Home, Args { agent, options }: Args) -> Result<ExitCode>
                     Err(error) if is_terminal => output::note(format_args!("error: {error:#}")),
                     outcome => _ = outcome?,
                 }
-                job.session_id = display.session.clone().or(job.session_id);
+                if let Some((id, agent)) = display.session.clone() {
+                    (job.session_id, job.agent, job.images) = (Some(id), Some(agent), Vec::new());
+                }
             }
         }
     }
@@ -71,6 +79,25 @@ pub async fn run(home: &Home, Args { agent, options }: Args) -> Result<ExitCode>
         output::note(format_args!("To go on: khabot chat --resume {id}"));
     }
     Ok(code)
+}
+
+/// Shows where a session was, and lets the arrow keys bring back what the user wrote.
+fn recap(path: &Path, editor: &mut DefaultEditor, is_shown: bool) -> Result<()> {
+    let lines = reading::tail(path, HISTORY)?;
+    let first_shown = if is_shown { lines.len().saturating_sub(RECAP) } else { lines.len() };
+    for (at, line) in lines.into_iter().enumerate() {
+        let Record::Message(message) = line.record else { continue };
+        if message.role == Role::User {
+            editor.add_history_entry(&message.text)?;
+        }
+        if at >= first_shown {
+            output::note(sessions::markdown(&Message {
+                text: output::clipped(&message.text, 1000),
+                ..message
+            }));
+        }
+    }
+    Ok(())
 }
 
 /// None at the end. Ctrl-C drops what has been typed.

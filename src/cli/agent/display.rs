@@ -19,7 +19,8 @@ pub enum Style {
 
 pub struct Display {
     style: Style,
-    pub session: Option<String>,
+    /// Its id and its agent.
+    pub session: Option<(String, String)>,
     /// The asks that nobody was there to answer.
     pub refused: Vec<Petition>,
     /// What the model has said since its last call.
@@ -35,7 +36,7 @@ impl Display {
     pub fn resume_hint(&self) -> String {
         self.session
             .as_ref()
-            .map_or(String::new(), |id| format!("\nhint: `--session {id}` goes on from there"))
+            .map_or(String::new(), |(id, _)| format!("\nhint: `--session {id}` goes on from there"))
     }
 
     pub fn show(&mut self, event: &Event) -> Result<()> {
@@ -50,7 +51,7 @@ impl Display {
         self.is_thinking &= !matches!(event, Event::Result { .. } | Event::Done(_));
         match event {
             Event::Started { session_id, agent, model } if self.session.is_none() => {
-                self.session = Some(session_id.clone());
+                self.session = Some((session_id.clone(), agent.clone()));
                 self.progress(&format!("{agent} on {model}, session {session_id}"));
             }
             Event::Reasoning { .. } => self.progress("thinking…"),

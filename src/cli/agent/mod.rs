@@ -17,6 +17,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use display::Display;
 use jsonrpsee::core::client::Client;
 use rustyline::error::ReadlineError;
+use rustyline::{Behavior, DefaultEditor};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use tokio::signal::unix::{SignalKind, signal};
@@ -128,6 +129,12 @@ async fn follow(
     }
 }
 
+fn editor(is_terminal: bool) -> Result<DefaultEditor> {
+    // It writes to the terminal itself, as stdout may be redirected.
+    let behavior = if is_terminal { Behavior::PreferTerm } else { Behavior::Stdio };
+    Ok(DefaultEditor::with_config(rustyline::Config::builder().behavior(behavior).build())?)
+}
+
 /// None for Ctrl-C.
 fn ask(petition: &Petition) -> Result<Option<Answer>> {
     let rules = petition.rules.join("`, `");
@@ -139,9 +146,7 @@ fn ask(petition: &Petition) -> Result<Option<Answer>> {
     output::note(&petition.question);
     // What was typed before the question appeared is no answer to it.
     _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-    // The terminal itself, as stdout may be redirected.
-    let config = rustyline::Config::builder().behavior(rustyline::Behavior::PreferTerm).build();
-    let mut editor = rustyline::DefaultEditor::with_config(config)?;
+    let mut editor = editor(true)?;
     loop {
         let line = match editor.readline(&output::inert(&format!("[y]es once{always}, or [N]o? ")))
         {

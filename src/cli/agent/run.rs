@@ -95,5 +95,10 @@ async fn piped() -> Result<String> {
         !bytes.contains(&0),
         "the input is not text in UTF-8\nhint: pass an image with --image"
     );
+    if str::from_utf8(&bytes).is_err() {
+        output::note(
+            "warning: some bytes of the input are not UTF-8, and the model sees \u{fffd} for them",
+        );
+    }
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_end().into())
 }

@@ -20,7 +20,7 @@ pub type Stamp = [u8; 16];
 pub struct Index(sled::Db);
 
 /// Times are those at which sessions began.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Query {
     pub agent: Option<String>,

@@ -18,8 +18,8 @@ pub use transcript::Transcript;
 use super::Blobs;
 use crate::config::{Home, random_id};
 use anyhow::{Result, bail, ensure};
-use foldhash::HashSet;
-use parking_lot::{Mutex, RwLock};
+use foldhash::{HashMap, HashSet};
+use parking_lot::{Condvar, Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -32,8 +32,8 @@ pub struct Sessions {
     folder: PathBuf,
     index_path: PathBuf,
     index: Mutex<Option<upkeep::Kept>>,
-    /// Those that a turn is writing, or that are being archived or deleted.
-    held: Mutex<HashSet<String>>,
+    held: Mutex<HashMap<String, Holder>>,
+    released: Condvar,
     /// Those that the index has yet to hear of. None until it is opened.
     changed: Mutex<Option<HashSet<String>>>,
     /// Keeps a blob from being deleted between being stored and being referred to.
@@ -47,6 +47,12 @@ pub struct Page {
     pub next_cursor: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    Turn,
+    Tidying,
+}
+
 /// The sole right to change a session.
 struct Hold {
     sessions: Arc<Sessions>,
@@ -56,6 +62,7 @@ struct Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         self.sessions.held.lock().remove(&self.id);
+        self.sessions.released.notify_all();
         self.sessions.note_change(&self.id);
     }
 }
@@ -72,7 +79,7 @@ pub fn id_of(file_name: &str) -> Option<&str> {
 
 impl Sessions {
     pub fn new(home: &Home) -> Arc<Self> {
-        let (index, held, changed, sweeping) = Default::default();
+        let (index, held, released, changed, sweeping) = Default::default();
         let index_path = home.index().join(format!("sessions-{FORMAT}"));
         Arc::new(Self {
             blobs: Blobs::new(home),
@@ -80,6 +87,7 @@ impl Sessions {
             index_path,
             index,
             held,
+            released,
             changed,
             sweeping,
         })
@@ -90,7 +98,7 @@ impl Sessions {
     }
 
     pub fn create(self: &Arc<Self>, id: &str) -> Result<Transcript> {
-        Transcript::create(self.hold(id)?)
+        Transcript::create(self.hold(id, Holder::Turn)?)
     }
 
     /// Gives `take` each line that the session has, and says what of it was damaged.
@@ -99,11 +107,14 @@ impl Sessions {
         id: &str,
         take: impl FnMut(Line),
     ) -> Result<(Transcript, Option<String>)> {
-        Transcript::resume(self.hold(id)?, take)
+        Transcript::resume(self.hold(id, Holder::Turn)?, take)
     }
 
-    fn hold(self: &Arc<Self>, id: &str) -> Result<Hold> {
-        ensure!(self.held.lock().insert(id.into()), "session {id} is in the middle of a turn");
+    fn hold(self: &Arc<Self>, id: &str, holder: Holder) -> Result<Hold> {
+        let mut held = self.held.lock();
+        self.released.wait_while(&mut held, |held| held.get(id) == Some(&Holder::Tidying));
+        ensure!(!held.contains_key(id), "session {id} is in the middle of a turn");
+        held.insert(id.into(), holder);
         Ok(Hold { sessions: self.clone(), id: id.into() })
     }
 

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const FIRST_WINDOW: u64 = 256 << 10;
 
@@ -33,11 +33,26 @@ pub fn is_archived(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "gz")
 }
 
+/// Where a session goes when it is archived, or taken up again.
+pub fn twin(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str().filter(|name| super::id_of(name).is_some())?;
+    Some(path.with_file_name(
+        name.strip_suffix(".gz").map_or_else(|| format!("{name}.gz"), String::from),
+    ))
+}
+
+/// It may have been archived or taken up again since `path` was given out.
+fn locate(path: &Path) -> Result<(File, bool)> {
+    let open = |path: &Path| File::open(path).map(|file| (file, is_archived(path)));
+    let found = open(path).or_else(|error| twin(path).map_or(Err(error), |other| open(&other)));
+    found.with_context(|| format!("cannot read {}", path.display()))
+}
+
 /// Only a plain file can be read from an offset.
 pub fn open(path: &Path, offset: u64) -> Result<Box<dyn BufRead>> {
-    let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let (mut file, is_archived) = locate(path)?;
     file.seek(SeekFrom::Start(offset))?;
-    let source: Box<dyn Read> = if is_archived(path) {
+    let source: Box<dyn Read> = if is_archived {
         Box::new(flate2::read::MultiGzDecoder::new(file))
     } else {
         Box::new(file)
@@ -50,12 +65,17 @@ pub fn each_line(path: &Path, offset: u64, mut take: impl FnMut(Line)) -> Result
     let (mut progress, mut position) = (Progress { offset, damaged: Vec::new() }, offset);
     for number in 1.. {
         bytes.clear();
-        match reader
-            .read_until(b'\n', &mut bytes)
-            .with_context(|| format!("cannot read {}", path.display()))?
-        {
-            0 => break,
-            length => position += length as u64,
+        match reader.read_until(b'\n', &mut bytes) {
+            Ok(0) => break,
+            Ok(length) => position += length as u64,
+            // It is the decompression that failed, and not the disk.
+            Err(error) if error.raw_os_error().is_none() => {
+                progress.damaged.push(number);
+                break;
+            }
+            Err(error) => {
+                return Err(error).with_context(|| format!("cannot read {}", path.display()));
+            }
         }
         let Some(line) = parse(&bytes) else {
             progress.damaged.extend((!bytes.trim_ascii().is_empty()).then_some(number));
@@ -82,7 +102,8 @@ fn parse(bytes: &[u8]) -> Option<Line> {
 /// The last `count` messages. Of a plain file, little more than they are read.
 pub fn tail(path: &Path, count: usize) -> Result<Vec<Line>> {
     let is_message = |line: &Line| matches!(line.record, Record::Message(_));
-    if is_archived(path) {
+    let (file, is_archived) = locate(path)?;
+    if is_archived {
         let mut last = VecDeque::new();
         each_line(path, 0, |line| {
             last.extend(Some(line).filter(is_message));
@@ -90,7 +111,6 @@ pub fn tail(path: &Path, count: usize) -> Result<Vec<Line>> {
         })?;
         return Ok(last.into());
     }
-    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     let (mut end, mut window, mut found) = (file.metadata()?.len(), FIRST_WINDOW, Vec::new());
     while end > 0 && found.len() < count {
         let start = end.saturating_sub(window);

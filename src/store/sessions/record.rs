@@ -27,6 +27,10 @@ pub enum Record {
     Layers {
         layers: BTreeMap<String, String>,
     },
+    /// The user chose it over the agent's own, and the session stays with it.
+    Model {
+        model: String,
+    },
     Message(Message),
     Compaction(Compaction),
 }
@@ -75,10 +79,8 @@ pub struct Prefix {
 pub struct Compaction {
     pub summary: String,
     pub keep_from: usize,
-    /// Earlier messages that it still sees: the task.
-    pub pinned: Vec<usize>,
-    /// How much of each of those it sees.
-    pub pinned_tokens: usize,
+    /// Earlier messages that it still sees, which are the task, and how many tokens of each.
+    pub pinned: Vec<(usize, usize)>,
     pub usage: Usage,
 }
 

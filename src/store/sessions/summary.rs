@@ -79,7 +79,7 @@ impl Digest {
                 }
             }
             Record::Compaction(compaction) => summary.usage += compaction.usage,
-            Record::Prompt(_) | Record::Layers { .. } => {}
+            Record::Prompt(_) | Record::Layers { .. } | Record::Model { .. } => {}
         }
     }
 }

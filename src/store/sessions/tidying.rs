@@ -1,6 +1,6 @@
 //! Archives and deletes sessions.
 
-use super::{Query, Sessions, reading};
+use super::{Holder, Query, Sessions, reading};
 use crate::platform::files;
 use anyhow::Result;
 use flate2::write::GzEncoder;
@@ -32,6 +32,12 @@ pub struct Tidied {
     pub problems: Vec<String>,
 }
 
+impl Tidying {
+    pub fn verb(self) -> &'static str {
+        if self == Self::Delete { "Deleted" } else { "Archived" }
+    }
+}
+
 impl Sessions {
     /// The ids that `tidy` would act on. A session in the middle of a turn is never chosen by age.
     pub fn select(
@@ -40,7 +46,12 @@ impl Sessions {
         Selection { ids, query, idle_since }: &Selection,
     ) -> Result<Vec<String>> {
         let Some(time) = *idle_since else {
-            return ids.iter().map(|start| self.resolve(start)).collect();
+            return Ok(ids
+                .iter()
+                .map(|start| self.resolve(start))
+                .collect::<Result<BTreeSet<_>>>()?
+                .into_iter()
+                .collect());
         };
         let query = Query {
             until: Some(query.until.map_or(time, |until| until.min(time))),
@@ -69,7 +80,11 @@ impl Sessions {
             if selection.idle_since.is_some_and(|time| digest.summary.updated_at >= time) {
                 continue;
             }
-            let done = self.hold(&id).and_then(|_hold| match tidying {
+            let hold = self.hold(&id, Holder::Tidying);
+            if hold.is_err() && selection.idle_since.is_some() {
+                continue;
+            }
+            let done = hold.and_then(|_hold| match tidying {
                 Tidying::Archive => self.archive(&id),
                 Tidying::Delete => self.delete(&id).map(|()| blobs.extend(digest.blobs)),
             });
@@ -77,6 +92,9 @@ impl Sessions {
                 Ok(()) => tidied.sessions.push(id),
                 Err(error) => tidied.problems.push(format!("{error:#}")),
             }
+        }
+        if !blobs.is_empty() {
+            self.doubt_index();
         }
         for blob in blobs {
             let _nothing_is_stored = self.sweeping.write();

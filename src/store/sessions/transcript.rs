@@ -5,7 +5,7 @@ use super::{Hold, reading};
 use crate::platform::files;
 use anyhow::{Context, Result};
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -28,11 +28,14 @@ impl Transcript {
         let found = hold.sessions.path_of(&hold.id).context("the session has been deleted")?;
         let progress = reading::each_line(&found, 0, take)?;
         if reading::is_archived(&found) {
-            let mut archive = reading::open(&found, 0)?;
+            let mut archive = reading::open(&found, 0)?.take(progress.offset);
             files::fill_durably(&hold.sessions.plain_path(&hold.id), |file| {
                 std::io::copy(&mut archive, file).map(drop)
             })?;
-            std::fs::remove_file(&found)?;
+            match progress.damaged.is_empty() {
+                true => std::fs::remove_file(&found)?,
+                false => std::fs::rename(&found, found.with_extension("gz.damaged"))?,
+            }
         }
         let transcript = Self::open(hold, false)?;
         transcript

@@ -5,7 +5,8 @@
 
 use super::index::{Index, Stamp};
 use super::summary::Digest;
-use super::{Sessions, id_of};
+use super::{Holder, Sessions, id_of};
+use crate::platform::files;
 use anyhow::{Context, Result, anyhow};
 use foldhash::HashSet;
 use std::fs::Metadata;
@@ -16,6 +17,7 @@ pub struct Kept {
     index: Index,
     /// Of the folder, when the index was last true to it.
     folder: Option<Stamp>,
+    is_in_doubt: bool,
 }
 
 fn stamp(file: &Metadata) -> Stamp {
@@ -40,12 +42,18 @@ impl Sessions {
         })
     }
 
+    /// Has the next query check every file: a transcript that was copied in may need a blob.
+    pub(super) fn doubt_index(&self) {
+        self.index.lock().iter_mut().for_each(|kept| kept.is_in_doubt = true);
+    }
+
     fn catch_up<'a>(&self, kept: &'a mut Option<Kept>) -> Result<&'a Index> {
         let changed = self.changed.lock().replace(HashSet::default()).unwrap_or_default();
         let folder = self.folder.metadata().ok().map(|found| stamp(&found));
         // A change to the folder that no session explains was made by hand.
-        let is_in_doubt =
-            kept.as_ref().is_none_or(|kept| kept.folder != folder && changed.is_empty());
+        let is_in_doubt = kept
+            .as_ref()
+            .is_none_or(|kept| kept.is_in_doubt || (kept.folder != folder && changed.is_empty()));
         let index =
             kept.take().map_or_else(|| Index::open(&self.index_path), |kept| Ok(kept.index))?;
         if is_in_doubt {
@@ -53,14 +61,17 @@ impl Sessions {
         } else {
             changed.iter().try_for_each(|id| self.summarise(&index, id, index.get(id)?))?;
         }
-        Ok(&kept.insert(Kept { index, folder }).index)
+        Ok(&kept.insert(Kept { index, folder, is_in_doubt: false }).index)
     }
 
     fn check_every_file(&self, index: &Index) -> Result<()> {
         let mut known = index.stamps()?;
         for entry in std::fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = entry.file_name();
-            let Some(id) = name.to_str().and_then(id_of) else { continue };
+            let Some(id) = name.to_str().and_then(id_of) else {
+                files::remove_if_abandoned(&entry.path());
+                continue;
+            };
             if known
                 .remove(id)
                 .flatten()
@@ -73,7 +84,7 @@ impl Sessions {
     }
 
     fn summarise(&self, index: &Index, id: &str, earlier: Option<Digest>) -> Result<()> {
-        let is_held = self.held.lock().contains(id);
+        let is_held = self.held.lock().get(id) == Some(&Holder::Turn);
         let read = |path: std::path::PathBuf| {
             let file = path.metadata()?;
             let can_go_on = |earlier: &Digest| {
