@@ -10,6 +10,8 @@ mod daemon;
 
 mod api;
 
+mod schedules;
+
 mod agents;
 
 mod models;

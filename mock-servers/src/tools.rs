@@ -63,7 +63,7 @@ pub async fn call(request: &Request) -> Reply {
         Reply::Nothing
     };
     match request.params["name"].as_str().unwrap_or_default() {
-        name if server.options.tools.is_some() => say(name),
+        name if server.options.tools.is_some() && name != "wait" => say(name),
         "echo" => say(text),
         "request" => say(&request.text),
         "cwd" => say(cwd()),

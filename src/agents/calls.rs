@@ -3,7 +3,7 @@
 use super::event::{Event, Halt};
 use super::prompt::shortened;
 use super::turn::Turn;
-use crate::store::sessions::{Image, Message, ToolCall};
+use crate::store::shelf::{Image, Message, ToolCall};
 use crate::wire::Raw;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{StreamExt, stream};
@@ -18,42 +18,53 @@ const MAX_RESULT_TOKENS: usize = 25_000;
 const SHOWN_TOKENS: usize = 250;
 
 impl Turn {
-    /// Read-only calls run side by side, and any other alone, in the order given.
-    pub(super) async fn run_calls(&mut self, calls: &[ToolCall], is_cut: bool) -> Result<(), Halt> {
-        let (session, attendant) = (self.session.clone(), self.attendant.clone());
+    /// Runs the calls that the last reply lacks results for. Read-only ones run side by side, and
+    /// so do those to agents. Any other runs alone, in the order given.
+    pub(super) async fn run_calls(&mut self, is_cut: bool) -> Result<(), Halt> {
+        let Some((reply, done)) = self.journal.conversation.last_step() else { return Ok(()) };
+        let (calls, step) = (&reply.calls[done..].to_vec(), reply.number);
+        let (session, task) = (self.session.clone(), self.task.clone());
         let view = session.reach().view.clone();
         let is_read_only =
             |call: &ToolCall| view.is_read_only(view.unwrap_call(&call.name, &call.arguments).0);
-        let run = async |call: &ToolCall| {
+        let is_to_agent =
+            |call: &ToolCall| view.is_agent(view.unwrap_call(&call.name, &call.arguments).0);
+        let go_together = |call: &ToolCall, next: &ToolCall| {
+            (is_read_only(call) && is_read_only(next)) || (is_to_agent(call) && is_to_agent(next))
+        };
+        let run = async |(place, call): (usize, &ToolCall)| {
             let (tool, arguments) = view.unwrap_call(&call.name, &call.arguments);
-            attendant.tell(Event::Call {
+            task.tell(Event::Call {
                 id: call.id.clone(),
                 tool: tool.into(),
                 arguments: arguments.clone(),
             });
             let arguments = call.arguments.as_object();
-            let is_last = calls.last().is_some_and(|last| std::ptr::eq(last, call));
+            let is_last = place + 1 == calls.len();
             if is_cut && is_last && arguments.is_none_or(|given| given.is_empty()) {
                 return Err(
                     "It was not run: your reply was cut at the limit on output. Make smaller calls.",
                 );
             }
             arguments.ok_or("It was not run: its arguments are not a valid JSON object.")?;
+            let key = format!("{step}.{}", done + place);
             Ok(session
-                .call_for_agent(&call.name, Raw::of(&call.arguments), attendant.clone())
+                .call_for_agent(&call.name, Raw::of(&call.arguments), key, task.clone())
                 .await)
         };
         let mut answered = 0;
-        for batch in calls.chunk_by(|call, next| is_read_only(call) && is_read_only(next)) {
+        for batch in calls.chunk_by(go_together) {
             // After a crash, the transcript must show every call that may have had an effect.
             self.journal.save(!is_read_only(&batch[0])).await?;
             let mut results =
-                stream::iter(Vec::from_iter(batch.iter().map(&run))).buffered(AT_ONCE);
-            for call in batch {
-                let result = match attendant.watch(results.next()).await {
+                stream::iter(Vec::from_iter((answered..).zip(batch).map(&run))).buffered(AT_ONCE);
+            for (offset, call) in batch.iter().enumerate() {
+                let result = match task.watch(results.next()).await {
                     Ok(result) => result.unwrap_or(Err("It was not run.")),
+                    Err(halt) if task.is_suspended() => return Err(halt),
                     Err(halt) => {
-                        self.abandon(&calls[answered..], is_read_only(call));
+                        let running = if is_read_only(call) { 0 } else { batch.len() - offset };
+                        self.abandon(&calls[answered..], running);
                         return Err(halt);
                     }
                 };
@@ -65,13 +76,13 @@ impl Turn {
                     view.unwrap_call(&call.name, &call.arguments).0.into(),
                     shortened(&message.text, SHOWN_TOKENS),
                 );
-                attendant.tell(Event::Result {
+                task.tell(Event::Result {
                     id: call.id.clone(),
                     tool,
                     is_error: message.is_error,
                     text,
                 });
-                self.journal.add_secrets(session.secrets());
+                task.secrets.add(session.secrets());
                 self.journal.say(message);
                 answered += 1;
             }
@@ -79,17 +90,34 @@ impl Turn {
         Ok(())
     }
 
-    /// The first of `calls` was running when the turn was stopped.
-    fn abandon(&mut self, calls: &[ToolCall], is_harmless: bool) {
-        if !is_harmless {
-            self.journal
-                .conversation
-                .missing_results()
-                .into_iter()
-                .take(1)
-                .for_each(|unknown| self.journal.say(unknown));
+    /// Takes up the calls that a stopped daemon left. Only the first can have had an effect unseen.
+    pub(super) async fn resume_calls(&mut self) -> Result<(), Halt> {
+        let view = self.session.reach().view.clone();
+        let first =
+            self.journal.conversation.last_step().and_then(|(reply, done)| reply.calls.get(done));
+        let tool = first.map(|call| view.unwrap_call(&call.name, &call.arguments).0);
+        if tool.is_some_and(|tool| {
+            !view.is_repeatable(tool) && self.task.unapproved.as_deref() != Some(tool)
+        }) {
+            self.give_up_on(1);
         }
-        for call in &calls[usize::from(!is_harmless)..] {
+        self.run_calls(false).await
+    }
+
+    /// Tells the model that the outcome of so many of its open calls is unknown.
+    pub(super) fn give_up_on(&mut self, count: usize) {
+        self.journal
+            .conversation
+            .missing_results()
+            .into_iter()
+            .take(count)
+            .for_each(|unknown| self.journal.say(unknown));
+    }
+
+    /// So many of `calls` were running when the turn was stopped, and may have changed something.
+    fn abandon(&mut self, calls: &[ToolCall], running: usize) {
+        self.give_up_on(running);
+        for call in &calls[running..] {
             self.journal.say(Message::result(
                 call,
                 "The turn was interrupted, and this call had no effect.",

@@ -1,12 +1,12 @@
 //! Makes room in the window: older steps give way to a summary, and the task and recent steps stay.
 
 use super::conversation::cost;
-use super::event::{Cause, Event, Halt};
+use super::event::{Event, Halt};
 use super::prompt::{Prompt, shortened, tokens};
 use super::turn::Turn;
 use crate::config::HookEvent;
 use crate::models::{Failure, News, Request, Tool};
-use crate::store::sessions::{Compaction, Message, Record, Role, Usage};
+use crate::store::shelf::{Cause, Compaction, Message, Record, Role, Usage};
 use crate::wire::{Object, Raw};
 
 const INSTRUCTIONS: &str = include_str!("../../manifests/compaction.md");
@@ -20,7 +20,7 @@ impl Turn {
     pub(super) async fn compact_early(&mut self) -> Result<(), Halt> {
         match self.compact(self.window / 10).await {
             Err(halt) if halt.cause == Cause::Error => {
-                self.attendant.warn([format!("the compaction is put off: {}", halt.text)])
+                self.task.warn([format!("the compaction is put off: {}", halt.text)])
             }
             Err(halt) if halt.cause != Cause::Hook => return Err(halt),
             _ => {}
@@ -73,15 +73,20 @@ impl Turn {
                 .collect(),
             usage,
         };
-        self.outcome.usage += usage;
+        self.task.spend(0, usage);
         self.journal.record(Record::Compaction(compaction));
         // The cache is lost anyway, so the prompt catches up with the memory and the tools.
-        match Prompt::build(&self.home, &self.agent, &self.session.reach(), self.mode) {
+        match Prompt::build(
+            &self.home,
+            &self.agent,
+            &self.session.reach(),
+            self.task.order.job.mode,
+        ) {
             Ok(prompt) => self.journal.set_prompt(prompt, self.choice()),
-            Err(error) => self.attendant.warn([format!("{error:#}")]),
+            Err(error) => self.task.warn([format!("{error:#}")]),
         }
         self.start_hooks("compact").await?.into_iter().for_each(|text| self.journal.remind(text));
-        self.attendant.tell(Event::Compacted { before, after: self.journal.conversation.tokens() });
+        self.task.tell(Event::Compacted { before, after: self.journal.conversation.tokens() });
         Ok(true)
     }
 
@@ -97,7 +102,7 @@ impl Turn {
         let system = format!("{INSTRUCTIONS}\nUse at most {} words.\n{wishes}", length / 2);
         let retries = |news| {
             if let News::Retry { .. } = news {
-                self.attendant.tell(news.into())
+                self.task.tell(news.into())
             }
         };
         let mut rest = messages;
@@ -124,7 +129,7 @@ impl Turn {
                 messages: &question,
                 cache_key: None,
             };
-            match self.attendant.watch(self.model.reply(request, &retries)).await? {
+            match self.task.watch(self.model.reply(request, &retries)).await? {
                 Err(Failure::Overflow(_)) if size / 2 >= SMALLEST_PART => size /= 2,
                 Ok(reply) if reply.message.text.trim().is_empty() => {
                     return Err(Halt::new(

@@ -4,7 +4,7 @@
 use super::prompt::{shortened, tokens};
 use crate::models::Tool;
 use crate::store::Blobs;
-use crate::store::sessions::{Header, Message, Prefix, Record, Role, Thought};
+use crate::store::shelf::{Change, Header, Message, Prefix, Record, Role, Thought};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::collections::BTreeMap;
 
@@ -16,6 +16,8 @@ const UNKNOWN: &str =
 #[derive(Default)]
 pub struct Conversation {
     pub header: Header,
+    /// Tells whose turn the last was, and how far it came.
+    pub last_change: Change,
     pub model: Option<String>,
     pub prefix: Option<Prefix>,
     pub system: String,
@@ -55,7 +57,12 @@ impl Conversation {
                 (self.carried, self.measured) = (self.messages.len(), None);
                 self.messages.extend(recent);
             }
-            Record::Status(_) => {}
+            Record::Status(change) => self.last_change = change,
+            Record::Task(_)
+            | Record::Title { .. }
+            | Record::Spent { .. }
+            | Record::Child { .. }
+            | Record::Outcome(_) => {}
         }
     }
 
@@ -77,12 +84,15 @@ impl Conversation {
         self.messages.push(message);
     }
 
+    /// The last message that is no result, and how many of its calls have theirs.
+    pub fn last_step(&self) -> Option<(&Message, usize)> {
+        let at = self.messages.iter().rposition(|message| message.role != Role::Tool)?;
+        Some((&self.messages[at], self.messages.len() - at - 1))
+    }
+
     /// Stand-ins for the results that the last reply still lacks.
     pub fn missing_results(&self) -> Vec<Message> {
-        let Some(at) = self.messages.iter().rposition(|message| message.role != Role::Tool) else {
-            return Vec::new();
-        };
-        let (reply, answered) = (&self.messages[at], self.messages.len() - at - 1);
+        let Some((reply, answered)) = self.last_step() else { return Vec::new() };
         reply
             .calls
             .iter()
@@ -150,7 +160,7 @@ fn json_tokens(value: &serde_json::Value) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::sessions::{Compaction, ToolCall};
+    use crate::store::shelf::{Compaction, ToolCall};
     use proptest::prelude::*;
 
     proptest! {

@@ -1,8 +1,8 @@
 //! Finds agents' files. They are read for each turn, so a save takes effect at the next.
 
-use crate::config::{AgentSettings, Home, did_you_mean};
+use crate::config::{AgentSettings, Home, Objection, did_you_mean};
 use crate::supervisor::Workspace;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use khabot_kit::{Markdown, folder};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ pub struct Definition {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Builtin,
@@ -97,15 +97,13 @@ impl Roster {
     }
 
     pub fn get(&self, name: &str) -> Result<Definition> {
-        let found = self.found.get(&name.trim().to_lowercase()).with_context(|| {
+        let found = self.found.get(&name.trim().to_lowercase()).ok_or_else(|| {
             let hint = did_you_mean(name, self.found.values().map(|found| &*found.name));
             let hint =
                 if hint.is_empty() { "\nhint: `khabot agents` lists them".into() } else { hint };
-            self.withheld
-                .iter()
-                .fold(format!("there is no agent called `{name:.100}`{hint}"), |text, why| {
-                    text + "\n" + why
-                })
+            let text = format!("there is no agent called `{name:.100}`{hint}");
+            Objection::NotFound
+                .because(self.withheld.iter().fold(text, |text, why| text + "\n" + why))
         })?;
         ensure!(
             !self.withholds(found),
@@ -156,14 +154,17 @@ impl Found {
 }
 
 impl Definition {
-    /// A file in its folder. An agent that is a single file has its others under the home.
-    pub fn file(&self, home: &Home, name: &str) -> Option<PathBuf> {
+    /// An agent that is a single file has its others under the home.
+    pub fn folder(&self, home: &Home) -> PathBuf {
         let own = self
             .path
             .as_ref()
             .and_then(|path| path.parent())
-            .filter(|folder| folder.ends_with(&self.name))
-            .map(PathBuf::from);
-        folder::find(&own.unwrap_or_else(|| home.agents().join(&self.name)), name)
+            .filter(|folder| folder.ends_with(&self.name));
+        own.map_or_else(|| home.agents().join(&self.name), PathBuf::from)
+    }
+
+    pub fn file(&self, home: &Home, name: &str) -> Option<PathBuf> {
+        folder::find(&self.folder(home), name)
     }
 }

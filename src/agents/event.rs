@@ -1,34 +1,18 @@
-//! What a turn is asked to do, what it tells while it runs, and how it ends.
+//! What a task tells while it runs, what it is told, and what stops it.
 
-use super::prompt::Mode;
-use crate::hub::Petition;
-use crate::store::sessions::{Status, Usage};
+use crate::store::shelf::{Cause, Refusal, Report, Status, Waiting};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Job {
-    /// With none, the session's own, or else `default`.
-    pub agent: Option<String>,
-    /// The session to go on with, or the start of its id.
-    pub session_id: Option<String>,
-    pub input: String,
-    /// In base64.
-    pub images: Vec<String>,
-    pub mode: Mode,
-    /// In place of the agent's.
-    pub model: Option<String>,
-    /// Rules that stand for the user's yes.
-    pub allow: Vec<String>,
-    /// A person is there to answer asks.
-    pub can_ask: bool,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event {
-    /// The input is on disk.
+    Status {
+        status: Status,
+        waiting: Option<Waiting>,
+    },
+    /// The input is in the session.
     Started {
         session_id: String,
         agent: String,
@@ -56,14 +40,7 @@ pub enum Event {
         is_error: bool,
         text: String,
     },
-    Ask {
-        id: String,
-        petition: Petition,
-    },
-    /// An ask that nobody was there to answer.
-    Refused {
-        petition: Petition,
-    },
+    Refused(Refusal),
     Compacted {
         before: usize,
         after: usize,
@@ -71,62 +48,40 @@ pub enum Event {
     Warning {
         text: String,
     },
-    /// All of the turn is on disk.
-    Done(Outcome),
+    /// The last event. All of the task is stored.
+    Done(Box<Report>),
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// To what a task waits for.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Answer {
     No,
     Once,
     Always,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Outcome {
-    /// None if it ended before anything was stored.
-    pub session_id: Option<String>,
-    pub status: Status,
-    pub output: String,
-    pub error: Option<String>,
-    pub cause: Option<Cause>,
-    pub iterations: usize,
-    pub usage: Usage,
-}
-
-/// Why a turn has no answer.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Cause {
-    Error,
-    /// Iterations, time, tokens, or repeating itself.
-    Limit,
-    Hook,
-    Interrupted,
+    Text(String),
+    Form(Value),
 }
 
 pub struct Halt {
     pub cause: Cause,
     pub text: String,
+    /// An answer that could not be used.
+    pub output: String,
 }
 
 impl Halt {
     pub fn new(cause: Cause, text: impl Into<String>) -> Self {
-        Self { cause, text: text.into() }
+        Self { cause, text: text.into(), output: String::new() }
+    }
+
+    pub fn status(&self) -> Status {
+        if self.cause == Cause::Interrupted { Status::Canceled } else { Status::Failed }
     }
 }
 
 impl From<anyhow::Error> for Halt {
     fn from(error: anyhow::Error) -> Self {
         Self::new(Cause::Error, format!("{error:#}"))
-    }
-}
-
-impl Outcome {
-    pub fn halted(self, Halt { cause, text }: Halt) -> Self {
-        let status = if cause == Cause::Interrupted { Status::Canceled } else { Status::Failed };
-        Self { status, error: Some(text), cause: Some(cause), ..self }
     }
 }

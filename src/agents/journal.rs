@@ -2,75 +2,60 @@
 
 use super::conversation::Conversation;
 use super::prompt::Prompt;
+use super::secrets::Secrets;
 use crate::config::digest;
 use crate::store::Blobs;
-use crate::store::sessions::{
-    Change, Message, Prefix, Record, Role, Sessions, Status, Thought, Transcript,
-};
+use crate::store::shelf::{Change, Line, Message, Prefix, Record, Role, Shelf, Status, Writer};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub struct Journal {
     pub id: String,
     pub conversation: Conversation,
-    /// What must not reach the file.
-    secrets: Vec<String>,
-    sessions: Arc<Sessions>,
+    secrets: Arc<Secrets>,
+    sessions: Arc<Shelf>,
     /// A new session has no file until something is saved.
-    transcript: Arc<Mutex<Option<Transcript>>>,
+    transcript: Arc<Mutex<Option<Writer>>>,
     unsaved: Vec<Record>,
     unsaved_blobs: Vec<Vec<u8>>,
 }
 
 /// Runs what waits for the disk.
-pub async fn blocking<T: Send + 'static>(
+pub fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("the store failed")?
+) -> impl Future<Output = Result<T>> {
+    let running = tokio::task::spawn_blocking(work);
+    async { running.await.context("the store failed")? }
 }
 
 impl Journal {
-    pub fn new(sessions: Arc<Sessions>) -> Self {
-        let (conversation, secrets, transcript, unsaved, unsaved_blobs) = Default::default();
-        Self {
-            id: Sessions::new_id(),
-            conversation,
-            secrets,
-            sessions,
-            transcript,
-            unsaved,
-            unsaved_blobs,
-        }
-    }
-
     /// Also says what of the transcript was damaged.
-    pub async fn resume(
-        sessions: Arc<Sessions>,
-        id_start: String,
+    pub async fn open(
+        sessions: Arc<Shelf>,
+        id: String,
+        secrets: Arc<Secrets>,
     ) -> Result<(Self, Option<String>)> {
+        let (conversation, transcript, unsaved, unsaved_blobs) = Default::default();
+        let mut journal =
+            Self { id, conversation, secrets, sessions, transcript, unsaved, unsaved_blobs };
+        if journal.sessions.path_of(&journal.id).is_err() {
+            return Ok((journal, None));
+        }
         blocking(move || {
-            let mut journal =
-                Self { id: sessions.resolve(&id_start)?, ..Self::new(sessions.clone()) };
-            let (transcript, damage) =
-                sessions.resume(&journal.id, |line| journal.conversation.apply(line.record))?;
+            let (transcript, damage) = journal
+                .sessions
+                .resume(&journal.id, |line| journal.conversation.apply(line.record))?;
             *journal.transcript.lock() = Some(transcript);
-            journal.conversation.load(&sessions.blobs);
+            journal.conversation.load(&journal.sessions.blobs);
             Ok((journal, damage))
         })
         .await
     }
 
-    /// Hiding shorter ones would garble the text.
-    pub fn add_secrets(&mut self, secrets: Vec<String>) {
-        let new = Vec::from_iter(
-            secrets
-                .into_iter()
-                .filter(|secret| secret.len() >= 8 && !self.secrets.contains(secret)),
-        );
-        self.secrets.extend(new);
+    pub fn is_new(&self) -> bool {
+        self.transcript.lock().is_none()
     }
 
     pub fn record(&mut self, record: Record) {
@@ -86,8 +71,13 @@ impl Journal {
         self.say(Message::new(Role::Reminder, text));
     }
 
-    pub fn set_status(&mut self, status: Status, error: Option<String>) {
-        self.record(Record::Status(Change { status, error }));
+    pub fn set_status(&mut self, task: &str, status: Status, error: Option<String>) {
+        self.record(Record::Status(Change {
+            status,
+            error,
+            task: Some(task.into()),
+            waiting: None,
+        }));
     }
 
     /// Gives the name under which it is stored with the next save.
@@ -101,7 +91,7 @@ impl Journal {
     pub fn set_prompt(&mut self, prompt: Prompt, choice: String) {
         let (layers, system) = (digests(&prompt), prompt.text());
         let (mut stored, tools) = (system.clone(), crate::wire::Raw::of(&prompt.tools));
-        self.redact_text(&mut stored);
+        self.secrets.redact_text(&mut stored);
         let prefix = Prefix {
             system: self.keep_blob(stored.into()),
             tools: self.keep_blob(tools.text().into()),
@@ -135,55 +125,16 @@ impl Journal {
     pub async fn save(&mut self, is_durable: bool) -> Result<()> {
         let (mut records, blobs) =
             (std::mem::take(&mut self.unsaved), std::mem::take(&mut self.unsaved_blobs));
-        records.iter_mut().for_each(|record| self.redact(record));
+        records.iter_mut().for_each(|record| self.secrets.redact(record));
+        let lines = Vec::from_iter(records.into_iter().map(Line::now));
         let (transcript, sessions, id) =
             (self.transcript.clone(), self.sessions.clone(), self.id.clone());
         blocking(move || {
             let mut slot = transcript.lock();
             let transcript = slot.take().map_or_else(|| sessions.create(&id), Ok)?;
-            slot.insert(transcript).append(records, &blobs, is_durable)
+            slot.insert(transcript).append(&lines, &blobs, is_durable)
         })
         .await
-    }
-
-    fn redact(&self, record: &mut Record) {
-        match record {
-            Record::Message(message) => {
-                self.redact_text(&mut message.text);
-                message.calls.iter_mut().for_each(|call| self.redact_json(&mut call.arguments));
-                // A signature is worthless once its text has changed.
-                if message.reasoning.iter().any(|thought| matches!(thought, Thought::Text(text) if self.secrets.iter().any(|secret| text.contains(secret)))) {
-                    message.reasoning.clear();
-                }
-            }
-            Record::Compaction(compaction) => self.redact_text(&mut compaction.summary),
-            Record::Status(change) => {
-                change.error.iter_mut().for_each(|error| self.redact_text(error))
-            }
-            Record::Session(_)
-            | Record::Prompt(_)
-            | Record::Layers { .. }
-            | Record::Model { .. } => {}
-        }
-    }
-
-    fn redact_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => self.redact_text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
-            Value::Object(members) => {
-                members.values_mut().for_each(|member| self.redact_json(member))
-            }
-            _ => {}
-        }
-    }
-
-    fn redact_text(&self, text: &mut String) {
-        for secret in &self.secrets {
-            if text.contains(secret) {
-                *text = text.replace(secret, "[redacted]");
-            }
-        }
     }
 }
 

@@ -1,6 +1,5 @@
-//! Agents: their definitions, their prompt, and the one loop that chat and tasks both run.
+//! Agents: their definitions, their prompt, the one loop, the tasks that run it, and their MCP servers.
 
-mod attendant;
 mod calls;
 mod compaction;
 mod conversation;
@@ -10,110 +9,89 @@ mod journal;
 mod opening;
 mod output;
 mod prompt;
+mod records;
 mod repetition;
 mod retention;
+mod seat;
+mod secrets;
+mod servers;
+mod tasks;
 mod turn;
 
-pub use attendant::Attendant;
 pub use definition::{DEFAULT_AGENT, Source};
-pub use event::{Answer, Cause, Event, Job, Outcome};
+pub use event::{Answer, Event};
 pub use journal::blocking;
-pub use prompt::{Mode, Prompt, tokens};
+pub use prompt::{Prompt, tokens};
+pub use seat::Seat;
+pub use tasks::{Submission, Task};
 
-use crate::config::Settings;
+use crate::config::{Objection, Settings};
 use crate::hub::{Attachment, Hub, Session};
 use crate::models::Models;
-use crate::store::sessions::Sessions;
+use crate::store::shelf::{Job, Mode, Order, Shelf, Subject};
 use crate::supervisor::{Caller, Workspace};
-use anyhow::{Result, anyhow};
-use definition::Roster;
+use anyhow::{Context, Result, anyhow};
+use definition::{Definition, Roster};
+use khabot_kit::Markdown;
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+const HEARTBEAT_FILE: &str = "HEARTBEAT.md";
+
 pub struct Agents {
-    pub sessions: Arc<Sessions>,
+    sessions: Arc<Shelf>,
+    tasks: Arc<Shelf>,
     hub: Arc<Hub>,
     models: Models,
-    turns: TaskTracker,
-    shutdown: CancellationToken,
+    /// The tasks that have not ended.
+    live: Mutex<BTreeMap<String, Arc<Task>>>,
+    queue: Arc<tasks::Queue>,
+    lives: TaskTracker,
 }
 
-/// What one user keeps between the turns of a chat: its servers' instances, and their "always".
-#[derive(Default)]
-pub struct Seat {
-    session: Mutex<Option<(String, Arc<Session>)>>,
-    /// A turn of that session has got past its opening hooks.
-    has_begun: AtomicBool,
-    granted: attendant::Granted,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct AgentList {
     pub agents: Vec<AgentSummary>,
     pub problems: Vec<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct AgentSummary {
     pub name: String,
     pub description: String,
     pub model: Option<String>,
     pub source: Source,
     pub path: Option<PathBuf>,
-}
-
-impl Seat {
-    /// Also says whether the session has begun here.
-    fn take(&self, id: &str, new: impl FnOnce() -> Arc<Session>) -> (Arc<Session>, bool) {
-        let mut held = self.session.lock();
-        match held.as_ref().filter(|(own, _)| own == id) {
-            Some((_, session)) => (session.clone(), self.has_begun.load(Relaxed)),
-            None => {
-                self.has_begun.store(false, Relaxed);
-                (held.insert((id.into(), new())).1.clone(), false)
-            }
-        }
-    }
+    pub has_heartbeat: bool,
+    /// Those with a task that has not ended.
+    pub active_sessions: usize,
+    pub active_tasks: usize,
+    pub scheduled_by: Vec<String>,
 }
 
 impl Agents {
+    /// From here on, the hub has them among its servers.
     pub fn new(hub: Arc<Hub>) -> Arc<Self> {
-        let (models, turns, shutdown) = Default::default();
-        Arc::new(Self { sessions: Sessions::new(&hub.home), hub, models, turns, shutdown })
-    }
-
-    /// Starts a turn. Its last event is `Done`.
-    pub fn start(
-        self: &Arc<Self>,
-        caller: Caller,
-        job: Job,
-        seat: Arc<Seat>,
-    ) -> (Arc<Attendant>, UnboundedReceiver<Event>) {
-        let granted = job.can_ask.then(|| seat.granted.clone());
-        let (attendant, events) =
-            Attendant::new(self.hub.clone(), self.shutdown.child_token(), granted);
-        let (agents, own) = (self.clone(), attendant.clone());
-        self.turns.spawn(async move {
-            // A turn right after a save must not beat the file watcher.
-            agents.hub.reload();
-            let outcome = match agents.open(&caller, &job, &seat, &own).await {
-                Ok(turn) => turn.run(job).await,
-                Err(error) => Outcome::default().halted(error.into()),
-            };
-            seat.has_begun.fetch_or(outcome.session_id.is_some(), Relaxed);
-            own.tell(Event::Done(outcome));
+        let (models, live, lives) = Default::default();
+        let [sessions, tasks] =
+            [Subject::Session, Subject::Task].map(|subject| Shelf::new(&hub.home, subject));
+        let agents = Arc::new(Self {
+            sessions,
+            tasks,
+            queue: tasks::Queue::new(hub.clone()),
+            hub,
+            models,
+            live,
+            lives,
         });
-        (attendant, events)
-    }
-
-    pub fn are_working(&self) -> bool {
-        !self.turns.is_empty()
+        agents.join_hub();
+        agents
     }
 
     fn workspace(&self, caller: &Caller) -> Option<Arc<Workspace>> {
@@ -128,57 +106,104 @@ impl Agents {
         self.workspace(caller).map(|workspace| workspace.trusted_settings()).unwrap_or_default()
     }
 
-    pub fn list(&self, caller: &Caller) -> AgentList {
-        let roster = self.roster(caller);
-        let usual = self.trusted_settings(caller).model.clone().or(self
-            .hub
-            .supervisor
-            .settings()
-            .model
-            .clone());
-        let mut list = AgentList {
-            agents: Vec::new(),
-            problems: [self.hub.settings_problems(), roster.withheld.clone()].concat(),
-        };
-        for agent in roster.all() {
-            let Ok(agent) = agent.map_err(|error| list.problems.push(format!("{error:#}"))) else {
-                continue;
-            };
-            list.problems.extend(agent.warnings);
-            let (description, model) =
-                (agent.settings.description, agent.settings.model.or(usual.clone()));
-            list.agents.push(AgentSummary {
-                name: agent.name,
-                description,
-                model,
-                source: agent.source,
-                path: agent.path,
-            });
+    /// Whether the caller may give that agent a job. An agent's own calls have been judged by the hub.
+    fn admission(&self, caller: &Caller) -> impl Fn(&str) -> bool {
+        let is_limited = !caller.is_owner() && caller.agent.is_none();
+        let reach = is_limited
+            .then(|| Session::new(self.hub.clone(), caller.clone(), Attachment::None).reach());
+        move |agent| {
+            reach
+                .as_ref()
+                .is_none_or(|reach| reach.check().is_ok() && reach.view.admits_agent(agent))
         }
-        list
     }
 
-    /// What a new session would start with.
+    /// A token is not told which other agents there are.
+    fn definition(&self, caller: &Caller, name: &str) -> Result<Definition> {
+        let found = self.roster(caller).get(name);
+        match self.admission(caller)(found.as_ref().map_or(name, |agent| &agent.name)) {
+            true => found,
+            false => Err(Objection::NotFound
+                .because(format!("this token has no agent called `{name:.100}`"))),
+        }
+    }
+
+    pub fn list(&self, caller: &Caller) -> AgentList {
+        let (roster, admits) = (self.roster(caller), self.admission(caller));
+        let (mut agents, mut problems) =
+            (Vec::new(), [self.hub.settings_problems(), roster.withheld.clone()].concat());
+        for agent in roster.all() {
+            match agent {
+                Ok(agent) if admits(&agent.name) => {
+                    problems.extend(agent.warnings.clone());
+                    agents.push(self.summary(caller, agent));
+                }
+                Ok(_) => {}
+                Err(error) => problems.push(format!("{error:#}")),
+            }
+        }
+        problems.retain(|_| caller.is_owner());
+        AgentList { agents, problems }
+    }
+
+    pub fn describe(&self, caller: &Caller, name: &str) -> Result<AgentSummary> {
+        Ok(self.summary(caller, self.definition(caller, name)?))
+    }
+
+    fn summary(&self, caller: &Caller, agent: Definition) -> AgentSummary {
+        let settings = self.hub.supervisor.settings();
+        let active = self
+            .unfinished(|task| task.order.header.agent == agent.name && task.belongs_to(caller));
+        let schedules = settings.schedules.iter().filter(|(_, schedule)| {
+            caller.is_owner()
+                && schedule
+                    .as_ref()
+                    .is_ok_and(|schedule| schedule.agent.eq_ignore_ascii_case(&agent.name))
+        });
+        AgentSummary {
+            has_heartbeat: agent.file(&self.hub.home, HEARTBEAT_FILE).is_some(),
+            active_sessions: BTreeSet::from_iter(active.iter().map(|task| &task.order.session))
+                .len(),
+            active_tasks: active.len(),
+            scheduled_by: schedules.map(|(name, _)| name.clone()).collect(),
+            model: agent
+                .settings
+                .model
+                .or(self.trusted_settings(caller).model.clone())
+                .or(settings.model.clone()),
+            description: agent.settings.description,
+            name: agent.name,
+            source: agent.source,
+            path: agent.path.filter(|_| caller.is_owner()),
+        }
+    }
+
+    pub fn heartbeat(&self, caller: &Caller, name: &str) -> Result<String> {
+        let (agent, home) = (self.definition(caller, name)?, &self.hub.home);
+        let missing = || {
+            format!(
+                "the agent `{}` has no {HEARTBEAT_FILE}\nhint: write {}",
+                agent.name,
+                agent.folder(home).join(HEARTBEAT_FILE).display()
+            )
+        };
+        Markdown::text(&agent.file(home, HEARTBEAT_FILE).with_context(missing)?)
+    }
+
+    /// What a new session would start with, if somebody is there to answer.
     pub async fn prompt(&self, caller: &Caller, name: &str, mode: Mode) -> Result<Prompt> {
         let roster = self.roster(caller);
-        let agent = roster.get(name)?;
-        let session = Session::new(
-            self.hub.clone(),
-            self.acting(caller, &agent, "", Vec::new()),
-            Attachment::None,
+        let (agent, order) = (
+            roster.get(name)?,
+            Order { job: Job { mode, can_ask: true, ..Job::default() }, ..Order::default() },
         );
+        let session =
+            Session::new(self.hub.clone(), self.acting(caller, &agent, &order)?, Attachment::None);
         let reach = session.survey().await.map_err(|error| anyhow!("{error}"))?;
         let mut prompt = Prompt::build(&self.hub.home, &agent, &reach, mode)?;
         prompt
             .warnings
             .extend(agent.warnings.into_iter().chain(roster.withheld).chain(reach.absences()));
         Ok(prompt)
-    }
-
-    /// Interrupts every turn, and waits until each has saved its end.
-    pub async fn shut_down(&self) {
-        self.shutdown.cancel();
-        self.turns.close();
-        self.turns.wait().await;
     }
 }

@@ -1,23 +1,28 @@
-//! From a job to a turn that is ready for its first request.
+//! From a task to a turn that is ready for its first request.
 
-use super::attendant::Attendant;
+use super::Agents;
 use super::definition::{DEFAULT_AGENT, Definition};
-use super::event::{Cause, Event, Halt, Job, Outcome};
+use super::event::Halt;
 use super::journal::Journal;
 use super::prompt::{Prompt, tokens};
+use super::tasks::Task;
 use super::turn::Turn;
-use super::{Agents, Seat};
-use crate::config::{HookEvent, Rule, Terms, digest};
+use crate::config::{HookEvent, Objection, Rule, digest};
 use crate::hub::{Attachment, Reach, Session};
 use crate::models::Model;
-use crate::store::sessions::{FORMAT, Header, Message, Record, Role, Status};
+use crate::store::shelf::{Cause, Header, Job, Message, Mode, Order, Record, Role, Status};
 use crate::supervisor::{Acting, Caller};
 use crate::wire::{Object, Raw};
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::sync::Arc;
 
-const MAX_INPUT: usize = 16 << 20;
+pub(super) fn rules(texts: &[String]) -> Result<Vec<Rule>> {
+    texts
+        .iter()
+        .map(|text| Rule::parse(text).map_err(|why| Objection::Invalid.because(why)))
+        .collect()
+}
 
 impl Agents {
     /// `caller`, with what `agent` may do in place of its profile.
@@ -25,18 +30,23 @@ impl Agents {
         &self,
         caller: &Caller,
         agent: &Definition,
-        session: &str,
-        granted: Vec<Rule>,
-    ) -> Caller {
-        let mut terms: Terms = agent.settings.terms.clone();
-        terms.permissions.granted = granted;
+        Order { header, session, job, lineage, .. }: &Order,
+    ) -> Result<Caller> {
+        let mut terms = agent.settings.terms.clone();
+        terms.name = agent.name.clone();
+        terms.may_ask = job.can_ask && job.mode != Mode::Chat && terms.profile.has_tools();
+        terms.permissions.granted = rules(&job.allow)?;
+        terms.permissions.deny.extend(rules(&lineage.deny)?);
+        terms.permissions.ask.extend(rules(&lineage.ask)?);
         let acting = Acting {
             name: agent.name.clone(),
-            session: session.into(),
+            task: header.id.clone(),
+            session: session.clone(),
             transcript: self.sessions.plain_path(session),
             terms: terms.into(),
         };
-        Caller { agent: Some(acting.into()), exposure: None, ..caller.clone() }
+        // A token's limits are on the calls that it makes, and the one that began this may still be open.
+        Ok(Caller { agent: Some(acting.into()), exposure: None, limiter: None, ..caller.clone() })
     }
 
     async fn model_for(
@@ -67,83 +77,51 @@ impl Agents {
         ))
     }
 
-    pub(super) async fn open(
-        &self,
-        caller: &Caller,
-        job: &Job,
-        seat: &Seat,
-        attendant: &Arc<Attendant>,
-    ) -> Result<Turn> {
-        ensure!(!job.input.trim().is_empty(), "the input is empty");
-        ensure!(
-            job.input.len() <= MAX_INPUT,
-            "the input is larger than the limit of {} MiB",
-            MAX_INPUT >> 20
-        );
-        let granted = job
-            .allow
-            .iter()
-            .map(|rule| Rule::parse(rule))
-            .collect::<Result<_, _>>()
-            .map_err(|why| anyhow!(why))?;
-        let (mut journal, damage) = match job.session_id.clone() {
-            Some(id) => Journal::resume(self.sessions.clone(), id).await?,
-            None => (Journal::new(self.sessions.clone()), None),
-        };
-        let (roster, earlier) = (self.roster(caller), &journal.conversation.header.agent);
-        let name = job
-            .agent
-            .as_deref()
-            .or(Some(&**earlier).filter(|name| !name.is_empty()))
-            .unwrap_or(DEFAULT_AGENT);
-        let agent = roster.get(name)?;
-        ensure!(
-            earlier.is_empty() || earlier.eq_ignore_ascii_case(&agent.name),
-            "session {} is with the agent `{earlier}`",
-            journal.id
-        );
-
-        let caller = self.acting(caller, &agent, &journal.id, granted);
-        let (session, is_seated) = seat.take(&journal.id, || {
+    pub(super) async fn open(&self, caller: &Caller, task: &Arc<Task>) -> Result<Turn> {
+        let order = &task.order;
+        if let Some(folder) = &caller.workspace {
+            ensure!(folder.is_dir(), "the workspace {} is gone", folder.display());
+        }
+        let (journal, damage) =
+            Journal::open(self.sessions.clone(), order.session.clone(), task.secrets.clone())
+                .await?;
+        let roster = self.roster(caller);
+        let agent = roster.get(&order.header.agent)?;
+        let caller = self.acting(caller, &agent, order)?;
+        let (model, secrets) = self
+            .model_for(
+                &caller,
+                &agent,
+                order.job.model.as_ref().or(journal.conversation.model.as_ref()),
+            )
+            .await?;
+        task.secrets.add(secrets);
+        let (session, is_seated) = task.seat.take(&journal.id, || {
             Session::new(self.hub.clone(), caller.clone(), Attachment::Session)
         });
-        session.continue_as(caller.clone());
+        session.continue_as(caller);
         if !is_seated {
             let problems = self.hub.settings_problems().into_iter().chain(roster.withheld);
-            attendant.warn(problems.chain(agent.warnings.clone()).chain(damage));
+            task.warn(problems.chain(agent.warnings.clone()).chain(damage));
         }
-        let (model, secrets) = self
-            .model_for(&caller, &agent, job.model.as_ref().or(journal.conversation.model.as_ref()))
-            .await?;
-        journal.add_secrets(secrets);
-        let (home, window) = (self.hub.home.clone(), model.window());
-        let (attendant, outcome) = (attendant.clone(), Outcome::default());
-        Ok(Turn {
-            home,
-            agent,
-            session,
-            is_seated,
-            model,
-            window,
-            journal,
-            attendant,
-            mode: job.mode,
-            outcome,
-        })
+        let (home, window, task) = (self.hub.home.clone(), model.window(), task.clone());
+        Ok(Turn { home, agent, session, is_seated, model, window, journal, task })
     }
 }
 
 impl Turn {
+    pub(super) async fn survey(&self) -> Result<Arc<Reach>, Halt> {
+        Ok(self.task.watch(self.session.survey()).await?.map_err(|error| anyhow!("{error}"))?)
+    }
+
     /// Stores the input, after whatever the model must be told first.
-    pub(super) async fn begin(&mut self, job: Job) -> Result<(), Halt> {
-        let reach = self
-            .attendant
-            .watch(self.session.survey())
-            .await?
-            .map_err(|error| anyhow!("{error}"))?;
-        let prompt = Prompt::build(&self.home, &self.agent, &reach, self.mode)?;
+    pub(super) async fn begin(&mut self) -> Result<(), Halt> {
+        let (task, reach, is_new) =
+            (self.task.clone(), self.survey().await?, self.journal.is_new());
+        let job = &task.order.job;
+        let prompt = Prompt::build(&self.home, &self.agent, &reach, job.mode)?;
         if !self.is_seated {
-            self.attendant.warn(prompt.warnings.iter().cloned().chain(reach.absences()));
+            self.task.warn(prompt.warnings.iter().cloned().chain(reach.absences()));
         }
         let size = tokens(&prompt.text()) + tokens(&job.input);
         if size > self.window {
@@ -154,52 +132,38 @@ impl Turn {
             );
             return Err(anyhow!("{text}\nhint: put it in a file for the agent to read, or set the provider's `contextWindow`").into());
         }
-        let mut input = Message::new(Role::User, job.input);
+        let mut input = Message::new(Role::User, &job.input);
         for encoded in &job.images {
             let bytes = BASE64_STANDARD.decode(encoded).context("an image is not valid base64")?;
             input.images.push(
                 self.keep_image(bytes).map_err(|why| anyhow!("an image cannot be used: {why}"))?,
             );
         }
-        let context = self.run_opening_hooks(job.session_id.is_some(), &input.text).await?;
-        if job.session_id.is_none() {
-            self.journal.record(Record::Session(self.header(&reach)));
+        let context = self.run_opening_hooks(!is_new, &input.text).await?;
+        if is_new {
+            self.journal.record(Record::Session(Header {
+                id: self.journal.id.clone(),
+                ..task.order.header.clone()
+            }));
         }
-        self.journal
-            .conversation
-            .missing_results()
-            .into_iter()
-            .for_each(|result| self.journal.say(result));
-        if let Some(model) =
-            job.model.filter(|model| Some(model) != self.journal.conversation.model.as_ref())
+        self.give_up_on(usize::MAX);
+        if let Some(model) = job
+            .model
+            .clone()
+            .filter(|model| Some(model) != self.journal.conversation.model.as_ref())
         {
             self.journal.record(Record::Model { model });
         }
-        self.journal.set_status(Status::Processing, None);
         match &self.journal.conversation.prefix {
             Some(prefix) if prefix.choice == self.choice() => self.journal.update_prompt(&prompt),
             _ => self.journal.set_prompt(prompt, self.choice()),
         }
         context.into_iter().for_each(|text| self.journal.remind(text));
         self.journal.say(input);
+        // From this line on, the task counts as begun.
+        self.journal.set_status(task.id(), Status::Processing, None);
         self.journal.save(true).await?;
-        let session_id = self.outcome.session_id.insert(self.journal.id.clone()).clone();
-        self.attendant.tell(Event::Started {
-            session_id,
-            agent: self.agent.name.clone(),
-            model: self.model.name().into(),
-        });
-        Ok(())
-    }
-
-    fn header(&self, Reach { caller, .. }: &Reach) -> Header {
-        Header {
-            format: FORMAT,
-            id: self.journal.id.clone(),
-            agent: self.agent.name.clone(),
-            principal: caller.principal.to_string(),
-            workspace: caller.workspace.clone().filter(|path| path.to_str().is_some()),
-        }
+        Ok(task.note_beginning().await?)
     }
 
     /// The tools in context change only with the definition's lists, or at a compaction.

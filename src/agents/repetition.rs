@@ -1,7 +1,7 @@
 //! Notices an agent that goes round in circles: the same calls, with the same results.
 
 use crate::config::digest;
-use crate::store::sessions::{Message, ToolCall};
+use crate::store::shelf::{Message, ToolCall};
 use std::time::Duration;
 
 const LONGEST_CIRCLE: usize = 4;

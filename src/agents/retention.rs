@@ -1,8 +1,9 @@
-//! Archives and deletes old sessions, if the user has set `retention`.
+//! Archives and deletes old sessions and tasks, if the user has set `retention`.
 
-use super::{Agents, blocking};
-use crate::config::Retention;
-use crate::store::sessions::{Selection, Tidying};
+use super::Agents;
+use crate::config::{Retention, Settings};
+use crate::store::shelf::{Selection, Subject, Tidying};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::timeout;
 
@@ -10,46 +11,68 @@ use tokio::time::timeout;
 const SETTLE: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_secs(3600);
 
+/// By the schedule that has one of its own, or None for all else. A schedule that cannot be read
+/// may have one, so nothing of it is touched.
+fn policies(settings: &Settings) -> Vec<(Option<String>, Retention)> {
+    let own = settings.schedules.iter().filter_map(|(name, schedule)| {
+        Some((
+            Some(name.clone()),
+            schedule.as_ref().map_or(Some(Retention::default()), |schedule| schedule.retention)?,
+        ))
+    });
+    own.chain([(None, settings.retention)]).collect()
+}
+
 impl Agents {
-    /// At start, each hour, and once a change of the setting has settled.
-    pub async fn apply_retention(&self) {
-        let (supervisor, mut changes) = (&self.hub.supervisor, self.hub.supervisor.changes());
+    /// At start, each hour, and once a change of the settings has settled.
+    pub async fn apply_retention(self: &Arc<Self>) {
+        let (current, mut changes) =
+            (|| policies(&self.hub.supervisor.settings()), self.hub.supervisor.changes());
         loop {
-            let retention @ Retention { archive_after, delete_after } =
-                supervisor.settings().retention;
-            for (tidying, age) in
-                [(Tidying::Delete, delete_after), (Tidying::Archive, archive_after)]
-            {
-                let Some(time) = age.and_then(|age| jiff::Timestamp::now().checked_sub(age).ok())
-                else {
-                    continue;
-                };
-                let (sessions, selection) = (
-                    self.sessions.clone(),
-                    Selection { idle_since: Some(time), ..Selection::default() },
-                );
-                match blocking(move || sessions.tidy(tidying, &selection)).await {
-                    Ok(tidied) => {
-                        tidied.sessions.iter().for_each(|id| {
-                            tracing::info!(
-                                "retention: {} session {id}",
-                                tidying.verb().to_lowercase()
-                            )
-                        });
-                        tidied
-                            .problems
-                            .iter()
-                            .for_each(|problem| tracing::warn!("retention: {problem}"));
+            let (mut seen, mut wait) = (current(), INTERVAL);
+            let except = Vec::from_iter(seen.iter().filter_map(|(schedule, _)| schedule.clone()));
+            for (schedule, Retention { archive_after, delete_after }) in &seen {
+                for (tidying, age) in
+                    [(Tidying::Delete, delete_after), (Tidying::Archive, archive_after)]
+                {
+                    if let Some(time) =
+                        age.and_then(|age| jiff::Timestamp::now().checked_sub(age).ok())
+                    {
+                        let (schedule, except) = (schedule.clone(), except.clone());
+                        self.retire(
+                            tidying,
+                            Selection {
+                                idle_since: Some(time),
+                                schedule,
+                                except,
+                                ..Selection::default()
+                            },
+                        )
+                        .await;
                     }
-                    Err(error) => tracing::warn!("retention: {error:#}"),
                 }
             }
-            let (mut seen, mut wait) = (retention, INTERVAL);
-            while timeout(wait, changes.wait_for(|_| supervisor.settings().retention != seen))
-                .await
-                .is_ok()
-            {
-                (seen, wait) = (supervisor.settings().retention, SETTLE);
+            while timeout(wait, changes.wait_for(|_| current() != seen)).await.is_ok() {
+                (seen, wait) = (current(), SETTLE);
+            }
+        }
+    }
+
+    async fn retire(self: &Arc<Self>, tidying: Tidying, selection: Selection) {
+        for subject in [Subject::Task, Subject::Session] {
+            match self.tidy(subject, tidying, selection.clone()).await {
+                Ok(tidied) => {
+                    let verb = tidying.verb().to_lowercase();
+                    tidied
+                        .ids
+                        .iter()
+                        .for_each(|id| tracing::info!("retention: {verb} {} {id}", subject.name()));
+                    tidied
+                        .problems
+                        .iter()
+                        .for_each(|problem| tracing::warn!("retention: {problem}"));
+                }
+                Err(error) => tracing::warn!("retention: {error:#}"),
             }
         }
     }

@@ -1,16 +1,15 @@
 //! The loop: ask the model, run its calls, and again, until it answers or meets a limit.
 
-use super::attendant::Attendant;
 use super::conversation::cost;
 use super::definition::Definition;
-use super::event::{Cause, Event, Halt, Job, Outcome};
+use super::event::{Event, Halt};
 use super::journal::Journal;
-use super::prompt::Mode;
 use super::repetition::{Repetition, Verdict};
+use super::tasks::Task;
 use crate::config::{Home, HookEvent};
 use crate::hub::{Ruling, Session};
 use crate::models::{Failure, Model, News, Reply, Request};
-use crate::store::sessions::{Message, Role, Status, Usage};
+use crate::store::shelf::{Cause, Message, Role, Status, Usage};
 use crate::wire::{Object, Raw};
 use std::sync::Arc;
 
@@ -28,9 +27,7 @@ pub struct Turn {
     /// Less than the model claims, once a request has overflowed.
     pub window: usize,
     pub journal: Journal,
-    pub attendant: Arc<Attendant>,
-    pub mode: Mode,
-    pub outcome: Outcome,
+    pub task: Arc<Task>,
 }
 
 /// The answer so far, and how often it has been sent back.
@@ -42,40 +39,60 @@ struct Draft {
 }
 
 impl Turn {
-    pub async fn run(mut self, job: Job) -> Outcome {
-        self.attendant.start_clock(self.agent.settings.max_duration);
-        if let Err(halt) = self.begin(job).await {
-            return self.outcome.halted(halt);
+    pub async fn run(mut self) -> Result<String, Halt> {
+        self.task.start_clock(&self.agent.settings);
+        let (task, last) = (self.task.clone(), self.journal.conversation.last_change.clone());
+        let is_resumed = last.task.as_deref() == Some(task.id());
+        match (is_resumed, last.status) {
+            (false, _) => self.begin().await?,
+            (true, Status::Failed) => {
+                return Err(Halt::new(Cause::Error, last.error.unwrap_or_default()));
+            }
+            (true, Status::Canceled) => {
+                return Err(Halt::new(Cause::Interrupted, last.error.unwrap_or_default()));
+            }
+            (true, _) => _ = self.survey().await?,
         }
-        let ending = self.work().await;
-        let mut outcome = match ending {
-            Ok(output) => Outcome { status: Status::Finished, output, ..self.outcome },
-            Err(halt) => self.outcome.halted(halt),
-        };
-        self.journal
-            .conversation
-            .missing_results()
-            .into_iter()
-            .for_each(|result| self.journal.say(result));
-        self.journal.set_status(outcome.status, outcome.error.clone());
-        if let Err(error) = self.journal.save(true).await {
-            outcome = outcome.halted(error.into());
+        let (session_id, agent, model) =
+            (self.journal.id.clone(), self.agent.name.clone(), self.model.name().into());
+        task.tell(Event::Started { session_id, agent, model });
+        let ending = self.work(is_resumed).await;
+        match &ending {
+            Ok(_) => self.journal.set_status(task.id(), Status::Finished, None),
+            Err(_) if task.is_suspended() => {}
+            Err(halt) => {
+                self.give_up_on(usize::MAX);
+                self.journal.set_status(task.id(), halt.status(), Some(halt.text.clone()));
+            }
         }
-        outcome
+        self.journal.save(true).await?;
+        ending
     }
 
-    async fn work(&mut self) -> Result<String, Halt> {
+    async fn work(&mut self, is_resumed: bool) -> Result<String, Halt> {
         let (mut draft, mut repetition) = (Draft::default(), Repetition::default());
+        let last = self
+            .journal
+            .conversation
+            .last_step()
+            .filter(|(last, _)| is_resumed && last.role == Role::Assistant);
+        match last.map(|(reply, _)| (reply.calls.is_empty(), reply.text.clone())) {
+            Some((true, text)) => {
+                if let Some(output) = self.consider_answer(&mut draft, &text, false).await? {
+                    return Ok(output);
+                }
+            }
+            Some(_) => self.resume_calls().await?,
+            None => {}
+        }
         loop {
             self.check_limits()?;
-            if self.outcome.iterations + 1 == self.agent.settings.max_iterations
-                && self.outcome.iterations > 0
-            {
+            let iterations = self.task.spent().0;
+            if iterations + 1 == self.agent.settings.max_iterations && iterations > 0 {
                 self.journal.remind("This is your last step. Call no tool: answer with what you have, and say what is left.");
             }
             let Reply { message, is_cut } = self.next_reply().await?;
             let (calls, text) = (message.calls.clone(), message.text.clone());
-            self.outcome.iterations += 1;
             self.journal.say(message);
             if calls.is_empty() {
                 match self.consider_answer(&mut draft, &text, is_cut).await? {
@@ -96,7 +113,7 @@ impl Turn {
                 return Err(halt);
             }
             let began = tokio::time::Instant::now();
-            self.run_calls(&calls, is_cut).await?;
+            self.run_calls(is_cut).await?;
             let messages = &self.journal.conversation.messages;
             match repetition.note(&calls, &messages[messages.len() - calls.len()..], began.elapsed()) {
                 Verdict::Fine => {}
@@ -107,13 +124,20 @@ impl Turn {
     }
 
     fn check_limits(&self) -> Result<(), Halt> {
-        let (settings, Outcome { iterations, usage, .. }) = (&self.agent.settings, &self.outcome);
-        let (limit, unit, key) = match settings.max_tokens {
-            _ if *iterations >= settings.max_iterations => {
+        let (settings, (iterations, usage)) = (&self.agent.settings, self.task.spent());
+        let is_used_up = |most: &usize| usage.total() >= *most;
+        if let Some(left) = self.task.order.lineage.tokens.filter(is_used_up) {
+            return Err(Halt::new(
+                Cause::Limit,
+                format!("the agent used up the {left} tokens that its callers had left"),
+            ));
+        }
+        let (limit, unit, key) = match settings.max_tokens.filter(is_used_up) {
+            _ if iterations >= settings.max_iterations => {
                 (settings.max_iterations, "iterations", "max_iterations")
             }
-            Some(most) if usage.total() >= most => (most, "tokens", "max_tokens"),
-            _ => return Ok(()),
+            Some(most) => (most, "tokens", "max_tokens"),
+            None => return Ok(()),
         };
         Err(Halt::new(
             Cause::Limit,
@@ -142,13 +166,14 @@ impl Turn {
                 cached_tokens: 0,
                 output_tokens: cost(&reply.message),
             });
-        self.outcome.usage += *reply.message.usage.insert(usage);
+        self.task.spend(1, *reply.message.usage.insert(usage));
+        self.task.checkpoint(false).await?;
         Ok(reply)
     }
 
     async fn request(&mut self) -> Result<Result<Reply, Failure>, Halt> {
         self.journal.save(false).await?;
-        let (seen, attendant) = (&self.journal.conversation, &self.attendant);
+        let (seen, task) = (&self.journal.conversation, &self.task);
         let request = Request {
             system: &seen.system,
             tools: &seen.tools,
@@ -162,11 +187,11 @@ impl Turn {
                 News::Retry { .. } => shown.lock().clear(),
                 News::Reasoning(_) => {}
             }
-            attendant.tell(news.into());
+            task.tell(news.into());
         };
-        let reply = attendant.watch(self.model.reply(request, &listener)).await;
+        let reply = task.watch(self.model.reply(request, &listener)).await;
         // The user has read it, and may answer to it.
-        if reply.is_err() && !shown.lock().trim().is_empty() {
+        if reply.is_err() && !task.is_suspended() && !shown.lock().trim().is_empty() {
             self.journal
                 .say(Message::new(Role::Assistant, shown.into_inner() + "\n[Interrupted.]"));
         }
@@ -191,12 +216,9 @@ impl Turn {
         let output = match checked {
             Ok(output) => output,
             Err(fault) if draft.nudges + 1 == MAX_NUDGES => {
-                self.outcome.output =
-                    if is_cut { std::mem::take(&mut draft.text) } else { text.into() };
-                return Err(Halt::new(
-                    Cause::Error,
-                    format!("the model's answer cannot be used, as {fault}"),
-                ));
+                let output = if is_cut { std::mem::take(&mut draft.text) } else { text.into() };
+                let text = format!("the model's answer cannot be used, as {fault}");
+                return Err(Halt { cause: Cause::Error, text, output });
             }
             Err(fault) => {
                 let remedy =
@@ -224,8 +246,8 @@ impl Turn {
         names: &[&str],
         facts: Object,
     ) -> Result<Ruling, Halt> {
-        let ruling = self.attendant.watch(self.session.run_hooks(event, names, facts)).await?;
-        self.attendant.warn(ruling.faults.clone());
+        let ruling = self.task.watch(self.session.run_hooks(event, names, facts)).await?;
+        self.task.warn(ruling.faults.clone());
         Ok(ruling)
     }
 }

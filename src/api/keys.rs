@@ -1,8 +1,8 @@
 //! The named tokens that are in force.
 
-use crate::config::{Home, did_you_mean, random_id};
+use crate::config::{Environment, Home, did_you_mean, random_id};
 use crate::store::{Token, Tokens, document};
-use crate::supervisor::{Caller, Limiter};
+use crate::supervisor::{Caller, Limiter, Origin};
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -32,6 +32,20 @@ impl Grant {
         })
     }
 
+    pub fn caller(&self, environment: Arc<Environment>) -> Caller {
+        let Self { token, limiter, .. } = self;
+        let caller = Caller::new(
+            token.name.as_str().into(),
+            Origin { workspace: token.workspace.clone(), folder: None, environment },
+        );
+        Caller {
+            profile: Some(token.profile.clone()),
+            limiter: Some(limiter.clone()),
+            since: token.created,
+            ..caller
+        }
+    }
+
     pub fn is_valid(&self) -> bool {
         !self.revoked.is_cancelled() && !self.token.is_expired()
     }
@@ -56,6 +70,14 @@ impl Keys {
         self.grants.lock().get(&Token::hash(presented)).cloned()
     }
 
+    pub fn named(&self, name: &str) -> Option<Arc<Grant>> {
+        self.grants
+            .lock()
+            .values()
+            .find(|grant| grant.token.name == name && grant.is_valid())
+            .cloned()
+    }
+
     pub fn list(&self) -> Vec<Token> {
         let mut tokens: Vec<_> =
             self.grants.lock().values().map(|grant| grant.token.clone()).collect();
@@ -65,6 +87,7 @@ impl Keys {
 
     /// Gives the token itself, which is kept nowhere.
     pub fn create(&self, token: Token) -> Result<String> {
+        let token = Token { created: Some(jiff::Timestamp::now()), ..token };
         let name = &token.name;
         let is_plain =
             name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte));

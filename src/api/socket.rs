@@ -47,7 +47,7 @@ pub fn own_version() -> Version {
 pub async fn serve(listener: UnixListener, control: Arc<Control>) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => _ = tokio::spawn(attend(stream, control.clone())),
+            Ok((stream, _)) => _ = control.connections.spawn(attend(stream, control.clone())),
             Err(error) => super::pause_after(error).await,
         }
     }

@@ -9,11 +9,13 @@ mod login;
 mod logs;
 mod output;
 mod review;
+mod schedules;
 mod search;
 mod secrets;
 mod serve;
 mod servers;
 mod sessions;
+mod shelf;
 mod shim;
 mod status;
 mod tokens;
@@ -74,6 +76,10 @@ enum Command {
     Prompt(agent::inspect::Prompt),
     /// List, show, export, archive and prune agents' sessions.
     Sessions(sessions::Args),
+    /// List, follow, answer, cancel, archive and prune agents' tasks.
+    Tasks(agent::tasks::Args),
+    /// Show the schedules, and start, stop or trigger one.
+    Schedules(schedules::Args),
     /// Save the home in one file. The hub can go on running.
     Backup(backup::Backup),
     /// Bring back what a backup holds.
@@ -124,7 +130,7 @@ impl Consent {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 struct Place {
     /// The folder that servers work in [default: the enclosing git repository, or this folder]
     #[arg(long, value_name = "FOLDER")]
@@ -183,6 +189,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Agents(args) => block_on(agent::inspect::list(&home, args)),
         Command::Prompt(args) => block_on(agent::inspect::prompt(&home, args)),
         Command::Sessions(args) => block_on(sessions::run(&home, args)),
+        Command::Tasks(args) => block_on(agent::tasks::run(&home, args)),
+        Command::Schedules(args) => block_on(schedules::run(&home, args)),
         Command::Backup(args) => block_on(backup::backup(&home, args)),
         Command::Restore(args) => block_on(backup::restore(&home, args)),
         Command::Login(args) => block_on(login::login(&home, args)),
@@ -197,7 +205,9 @@ fn run(command: Command) -> Result<ExitCode> {
 
 /// One thread: a relayed call is a few microseconds of work, and waking a second thread costs more.
 fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    // Hundreds of tasks may wait for the disk at once, and each thread costs memory.
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().max_blocking_threads(64).enable_all().build();
     let runtime = runtime.context("cannot start the runtime")?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();

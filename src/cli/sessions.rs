@@ -1,15 +1,12 @@
 //! `khabot sessions`. Transcripts only grow, so they are read here, whatever their size.
 
 use super::control_client::{self, explain};
-use super::{Consent, output, success_if};
-use crate::api::control::AgentsApiClient;
+use super::output;
+use super::shelf::{self, Chosen, Filters, local};
+use crate::api::control::RecordsApiClient;
 use crate::config::Home;
-use crate::store::sessions::{
-    Line, Message, Query, Record, Role, Selection, Status, Summary, Tidying, reading,
-};
-use anyhow::{Result, anyhow, ensure};
-use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
-use jsonrpsee::core::client::Client;
+use crate::store::shelf::{Line, Message, Record, Role, Subject, Summary, Tidying, reading};
+use anyhow::Result;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -17,27 +14,8 @@ use std::process::ExitCode;
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Only this agent's.
-    #[arg(long, global = true)]
-    agent: Option<String>,
-    /// Only those whose last turn ended so.
-    #[arg(long, global = true, value_enum, ignore_case = true)]
-    status: Option<Status>,
-    /// Only those begun from then on: a date, a time, or an age such as 12h or 7d.
-    #[arg(long, global = true, value_name = "WHEN", value_parser = moment)]
-    since: Option<Timestamp>,
-    /// Only those begun before then.
-    #[arg(long, global = true, value_name = "WHEN", value_parser = moment)]
-    until: Option<Timestamp>,
-    /// How many to list [default: 50]
-    #[arg(short = 'n', long, global = true)]
-    limit: Option<usize>,
-    /// Go on where a listing ended.
-    #[arg(long, global = true)]
-    cursor: Option<String>,
-    /// Print JSON.
-    #[arg(long, global = true)]
-    json: bool,
+    #[command(flatten)]
+    filters: Filters,
 }
 
 #[derive(clap::Subcommand)]
@@ -65,20 +43,6 @@ enum Command {
     Prune(Chosen),
 }
 
-#[derive(clap::Args)]
-struct Chosen {
-    #[arg(required_unless_present = "older_than", conflicts_with = "older_than")]
-    ids: Vec<String>,
-    /// All that have lain still for this long, such as 30d.
-    #[arg(long, value_name = "AGE", value_parser = moment)]
-    older_than: Option<Timestamp>,
-    /// Print their ids, and change nothing.
-    #[arg(long)]
-    dry_run: bool,
-    #[command(flatten)]
-    consent: Consent,
-}
-
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Form {
     /// Each record of the transcript.
@@ -89,120 +53,22 @@ enum Form {
     Markdown,
 }
 
-/// A bare number is an age in days, and a date is in the local zone.
-fn moment(text: &str) -> Result<Timestamp> {
-    let number = text.trim_end_matches(['m', 'M', ' ']);
-    ensure!(
-        number == text || number.parse::<f64>().is_err(),
-        "write {number}mo for months, or {number}min for minutes"
-    );
-    let age = text
-        .parse::<jiff::Span>()
-        .or_else(|_| format!("{text}d").parse())
-        .ok()
-        .filter(|age| !age.is_negative());
-    let local =
-        || text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok();
-    let zoned = local().or_else(|| ZonedDateTime::now().checked_sub(age?).ok());
-    let time = text.parse().ok().or(zoned.map(|time| time.timestamp()));
-    time.ok_or_else(|| {
-        anyhow!(
-            "give a date such as 2027-01-31, a time such as 2027-01-31T12:00Z, or an age such as 7d"
-        )
-    })
-}
-
-pub async fn run(
-    home: &Home,
-    Args { command, agent, status, since, until, limit, cursor, json }: Args,
-) -> Result<ExitCode> {
-    let (client, query) =
-        (control_client::or_start(home)?, Query { agent, status, since, until, limit, cursor });
+pub async fn run(home: &Home, Args { command, filters }: Args) -> Result<ExitCode> {
+    let (client, subject, json) = (control_client::or_start(home)?, Subject::Session, filters.json);
     let (id, last, form) = match command.unwrap_or(Command::List) {
-        Command::List => return list(&client, query, json).await,
+        Command::List => return shelf::list(&client, subject, filters).await,
         Command::Archive(chosen) => {
-            return tidy(&client, Tidying::Archive, chosen, query, json).await;
+            return shelf::tidy(&client, subject, Tidying::Archive, chosen, filters).await;
         }
-        Command::Prune(chosen) => return tidy(&client, Tidying::Delete, chosen, query, json).await,
+        Command::Prune(chosen) => {
+            return shelf::tidy(&client, subject, Tidying::Delete, chosen, filters).await;
+        }
         Command::Show { id, last } => (id, last, Form::Markdown),
         Command::Export { id, format } => (id, None, format),
     };
     let (summary, path) = client.session(id).await.map_err(explain)?;
     print(&summary, &path, last, if json { Form::Json } else { form })?;
     Ok(ExitCode::SUCCESS)
-}
-
-async fn list(client: &Client, query: Query, json: bool) -> Result<ExitCode> {
-    let page = client.sessions(query).await.map_err(explain)?;
-    let row = |found: &Summary| {
-        let status =
-            format!("{}{}", found.status.name(), if found.is_archived { ", archived" } else { "" });
-        [
-            found.session_id.clone(),
-            local(found.created_at),
-            found.agent.clone(),
-            status,
-            output::count(found.messages, "message"),
-            output::clipped(&found.title, 60),
-        ]
-    };
-    match &page.next_cursor {
-        _ if json => output::json(&page)?,
-        _ if page.sessions.is_empty() => output::note("There are no such sessions."),
-        more => {
-            output::table(&Vec::from_iter(page.sessions.iter().map(row)))?;
-            more.iter()
-                .for_each(|cursor| output::note(format_args!("For more, add --cursor {cursor}")));
-        }
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
-}
-
-async fn tidy(
-    client: &Client,
-    tidying: Tidying,
-    Chosen { ids, older_than, dry_run, consent }: Chosen,
-    query: Query,
-    json: bool,
-) -> Result<ExitCode> {
-    ensure!(
-        query.limit.is_none(),
-        "--limit is only for listing\nhint: choose by id, or with --older-than"
-    );
-    ensure!(ids.is_empty() || query == Query::default(), "give ids or filters, not both");
-    let selection = Selection { ids, query, idle_since: older_than };
-    let chosen = client.select(tidying, selection.clone()).await.map_err(explain)?;
-    if dry_run {
-        if json {
-            output::json(&serde_json::json!({"sessions": chosen}))?
-        } else {
-            chosen.iter().try_for_each(output::line)?
-        }
-        return Ok(ExitCode::SUCCESS);
-    }
-    if tidying == Tidying::Delete && !chosen.is_empty() {
-        let age = older_than
-            .map_or(String::new(), |time| format!(", last active before {},", local(time)));
-        consent.require(&format!(
-            "Delete {}{age} for good?",
-            output::count(chosen.len(), "session")
-        ))?;
-    }
-    let tidied = client.tidy(tidying, selection).await.map_err(explain)?;
-    if json {
-        output::json(&tidied)?;
-    }
-    output::warnings(&tidied.problems);
-    output::note(format_args!(
-        "{} {}.",
-        tidying.verb(),
-        output::count(tidied.sessions.len(), "session")
-    ));
-    success_if(tidied.problems.is_empty())
 }
 
 fn print(summary: &Summary, path: &Path, last: Option<usize>, form: Form) -> Result<()> {

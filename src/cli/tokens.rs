@@ -71,7 +71,8 @@ pub async fn run(home: &Home, command: Command) -> Result<ExitCode> {
                 max_per_minute: Some(max_per_minute.get()),
             };
             let workspace = Place { workspace }.origin()?.workspace;
-            let token = Token { name: name.clone(), profile, workspace, expires, limits };
+            let token =
+                Token { name: name.clone(), profile, workspace, created: None, expires, limits };
             let secret = client.create_token(token).await.map_err(explain)?;
             if format.json {
                 output::json(&json!({"name": name, "token": secret}))

@@ -22,6 +22,9 @@ pub struct AgentSettings {
 /// What the hub holds an agent's calls to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Terms {
+    pub name: String,
+    /// It has the tool that asks a question.
+    pub may_ask: bool,
     pub profile: Arc<Profile>,
     pub permissions: Permissions,
     pub hooks: Vec<Hook>,
@@ -71,6 +74,8 @@ impl AgentSettings {
             description: fields.get("description", text)?.unwrap_or_default(),
             model: fields.get("model", text)?.filter(|model| model != "inherit"),
             terms: Terms {
+                name: String::new(),
+                may_ask: false,
                 profile: profile.into(),
                 permissions: fields.get("permissions", Permissions::read)?.unwrap_or_default(),
                 hooks: fields.get("hooks", Hook::read_all)?.unwrap_or_default(),

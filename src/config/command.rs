@@ -39,12 +39,26 @@ pub enum Program {
         #[serde(skip)]
         revision: u64,
     },
+    Inside {
+        #[serde(skip)]
+        server: Inside,
+        #[serde(skip)]
+        revision: u64,
+    },
     Skills {
         #[serde(skip)]
         folders: Vec<PathBuf>,
         #[serde(skip)]
         revision: u64,
     },
+}
+
+/// A server that needs the store, and so runs inside the daemon.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Inside {
+    /// Those of the home, and of this workspace.
+    Agents(Option<PathBuf>),
+    Tasks,
 }
 
 impl CommandSettings {

@@ -86,8 +86,13 @@ impl Home {
         self.0.join("prompt")
     }
 
-    pub fn sessions(&self) -> PathBuf {
-        self.0.join("sessions")
+    pub fn schedules(&self) -> PathBuf {
+        self.0.join("schedules")
+    }
+
+    /// Has an empty file for each task that a new daemon must take up.
+    pub fn unfinished_tasks(&self) -> PathBuf {
+        self.0.join("tasks/unfinished")
     }
 
     pub fn blobs(&self) -> PathBuf {
@@ -140,9 +145,13 @@ impl Home {
     }
 
     pub fn server_log(&self, server: &str) -> PathBuf {
-        let name: String = url::form_urlencoded::byte_serialize(server.as_bytes()).collect();
-        let name = if name.len() > 200 { digest(server) } else { name };
-        self.0.join(format!("logs/servers/{name}.log"))
+        self.0.join(format!("logs/servers/{}.log", Self::file_name(server)))
+    }
+
+    /// For something that the user has named.
+    pub fn file_name(name: &str) -> String {
+        let encoded: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+        if encoded.len() > 200 { digest(name) } else { encoded }
     }
 
     pub fn socket(&self) -> Result<PathBuf> {

@@ -2,7 +2,7 @@
 
 use super::reader::{Document, Fields, Node, Result};
 use super::{
-    CommandSettings, Program, SandboxSettings, Scope, ServerSettings, Template, Transport,
+    CommandSettings, Inside, Program, SandboxSettings, Scope, ServerSettings, Template, Transport,
 };
 use khabot_scripts::Entry;
 use std::collections::BTreeMap;
@@ -16,14 +16,17 @@ const EVERY_SCRIPT: &str = "*";
 /// A script's server keeps its time limit, which the script may raise to a day.
 const LONGEST_CALL: Duration = Duration::from_secs(86_460);
 
-static BUILT_INS: LazyLock<Vec<ServerSettings>> = LazyLock::new(|| {
-    // Another build may have other tools.
+/// Another build may have other tools.
+static BUILD: LazyLock<u64> = LazyLock::new(|| {
     let program = crate::platform::process::running_executable().and_then(|path| path.metadata());
-    let revision = program.map_or(0, |file| file.len() ^ (file.ctime() as u64).rotate_left(32));
+    program.map_or(0, |file| file.len() ^ (file.ctime() as u64).rotate_left(32))
+});
+
+static BUILT_INS: LazyLock<Vec<ServerSettings>> = LazyLock::new(|| {
     let read = |entry: Node| {
         let base = ServerSettings::of_program(
             entry.key,
-            Program::BuiltIn { name: entry.key.into(), revision },
+            Program::BuiltIn { name: entry.key.into(), revision: *BUILD },
         );
         entry.strict_fields(|fields| base.adjusted(fields, None))
     };
@@ -137,14 +140,25 @@ fn adjusted_built_in(base: &ServerSettings, fields: &mut Fields) -> Result<Serve
 }
 
 impl ServerSettings {
-    pub fn of_skills(name: &str, folders: Vec<PathBuf>, revision: u64) -> Self {
+    pub fn inside(server: Inside, revision: u64) -> Self {
+        let name = if server == Inside::Tasks { "tasks" } else { "agents" };
+        let mut settings =
+            Self::of_program(name, Program::Inside { server, revision: revision ^ *BUILD });
+        (settings.definition.scope, settings.timeout) = (Scope::Shared, LONGEST_CALL);
+        settings
+    }
+
+    pub fn of_skills(folders: Vec<PathBuf>, revision: u64) -> Self {
         let words = ["server".into(), "skills".into()]
             .into_iter()
             .chain(folders.iter().map(|path| path.to_string_lossy()));
         let args = words.map(|word| Template::literal(&word)).collect();
         let mut server = Self::new(
-            name,
-            Transport::Command(CommandSettings::new(Program::Skills { folders, revision }, args)),
+            "skills",
+            Transport::Command(CommandSettings::new(
+                Program::Skills { folders, revision: revision ^ *BUILD },
+                args,
+            )),
         );
         server.definition.scope = Scope::Shared;
         server

@@ -92,6 +92,25 @@ impl Profile {
         }
     }
 
+    pub fn has_tools(&self) -> bool {
+        !self.tools.is_empty()
+    }
+
+    pub fn names_in_full(&self, spellings: &[impl AsRef<str>]) -> bool {
+        self.tools
+            .iter()
+            .filter(|tool| tool.is_whole_name)
+            .any(|tool| any_matches(std::slice::from_ref(tool), spellings))
+    }
+
+    /// By more than `*`.
+    pub fn names_narrowly(&self, spellings: &[impl AsRef<str>]) -> bool {
+        self.tools
+            .iter()
+            .filter(|tool| !tool.start.is_empty())
+            .any(|tool| any_matches(std::slice::from_ref(tool), spellings))
+    }
+
     pub fn has_wildcards(&self) -> bool {
         self.tools.iter().any(|tool| !tool.is_whole_name)
     }

@@ -1,7 +1,7 @@
 //! One entry of `mcpServers`, in any editor's spelling.
 
 use super::reader::{Fields, Node, Result};
-use super::{CommandSettings, Program, Reference, SandboxSettings, Template};
+use super::{CommandSettings, Inside, Program, Reference, SandboxSettings, Template};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -145,6 +145,14 @@ impl ServerSettings {
         matches!(self.definition.program(), Some(Program::BuiltIn { .. }))
     }
 
+    pub fn is_inside(&self) -> bool {
+        matches!(self.definition.program(), Some(Program::Inside { .. }))
+    }
+
+    pub fn is_tasks(&self) -> bool {
+        matches!(self.definition.program(), Some(Program::Inside { server: Inside::Tasks, .. }))
+    }
+
     pub fn is_skills(&self) -> bool {
         matches!(self.definition.program(), Some(Program::Skills { .. }))
     }
@@ -174,7 +182,8 @@ impl Definition {
             Program::Named(_) => None,
             Program::BuiltIn { revision, .. }
             | Program::Script { revision, .. }
-            | Program::Skills { revision, .. } => Some(*revision),
+            | Program::Skills { revision, .. }
+            | Program::Inside { revision, .. } => Some(*revision),
         }
     }
 

@@ -3,7 +3,10 @@
 use super::own::OwnServers;
 use super::provider::Providers;
 use super::reader::{Document, Fields, Node, Result};
-use super::{Hook, Permissions, Problem, Profile, Provider, ServerSettings, USUAL_PROVIDERS};
+use super::{
+    AlertChannel, Hook, Permissions, Problem, Profile, Provider, Schedule, ServerSettings,
+    USUAL_PROVIDERS,
+};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -28,6 +31,10 @@ pub struct Settings {
     pub model: Option<String>,
     pub hooks: Vec<Hook>,
     pub retention: Retention,
+    pub tasks: TaskSettings,
+    /// One that is bad has its fault, and disturbs no other.
+    pub schedules: BTreeMap<String, Result<Arc<Schedule>>>,
+    pub alert_channels: BTreeMap<String, Result<AlertChannel>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,11 +59,35 @@ impl ModelChoice {
     }
 }
 
-/// The ages at which sessions are compressed, and deleted.
+/// The ages at which sessions and tasks are compressed, and deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Retention {
     pub archive_after: Option<Duration>,
     pub delete_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TaskSettings {
+    pub max_concurrent: usize,
+    /// How many agents may call each other in a row.
+    pub max_depth: usize,
+    pub max_wait: Duration,
+}
+
+impl Default for TaskSettings {
+    fn default() -> Self {
+        Self { max_concurrent: 200, max_depth: 5, max_wait: Duration::from_secs(86_400) }
+    }
+}
+
+impl TaskSettings {
+    fn read(fields: &mut Fields) -> Result<Self> {
+        let mut tasks = Self::default();
+        fields.fill("maxConcurrent", &mut tasks.max_concurrent, Node::count)?;
+        fields.fill("maxDepth", &mut tasks.max_depth, Node::count)?;
+        fields.fill("maxWaitSeconds", &mut tasks.max_wait, Node::seconds)?;
+        Ok(tasks)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -106,7 +137,7 @@ impl Settings {
 
     /// Reads settings, with the problems that did not prevent it. A server whose entry is bad
     /// stays as it is in `previous`, so that one slip disturbs nothing else.
-    pub(super) fn parse(text: &str, previous: &Self) -> Result<(Self, Vec<Problem>)> {
+    pub fn parse(text: &str, previous: &Self) -> Result<(Self, Vec<Problem>)> {
         let document = Document::parse(text)?;
         let Some(root) = document.root() else {
             // An editor empties a file just before it writes it.
@@ -143,6 +174,12 @@ impl Settings {
             fields.fill("providers", &mut settings.providers, |node| {
                 Provider::read_all(node, &USUAL_PROVIDERS)
             })?;
+            fields.fill("tasks", &mut settings.tasks, |node| node.fields(TaskSettings::read))?;
+            settings.schedules = each_alone(fields, "schedules", &document, |node| {
+                Schedule::read(node).map(Arc::new)
+            })?;
+            settings.alert_channels =
+                each_alone(fields, "alertChannels", &document, AlertChannel::read)?;
             settings.model = fields.get("model", |node| Ok(node.text()?.trim().into()))?;
             fields
                 .fill("retention", &mut settings.retention, |node| node.fields(Retention::read))?;
@@ -173,6 +210,25 @@ pub fn listen_address(text: &str) -> std::result::Result<SocketAddr, String> {
     address.map_err(|_| format!("`{text}` is not an address such as 127.0.0.1:7411"))
 }
 
+fn each_alone<T>(
+    fields: &mut Fields,
+    key: &'static str,
+    document: &Document,
+    read: fn(Node) -> Result<T>,
+) -> Result<BTreeMap<String, Result<T>>> {
+    let entries = fields.get(key, Node::entries)?.into_iter().flatten().map(|entry| {
+        let named = |problem: Problem| Problem {
+            message: format!("`{}` of `{key}`: {}", entry.key, problem.message),
+            ..problem
+        };
+        (
+            entry.key.into(),
+            read(entry).map_err(named).inspect_err(|problem| document.warn(problem.clone())),
+        )
+    });
+    Ok(entries.collect())
+}
+
 fn check_format(node: Node) -> Result<()> {
     match node.count()? {
         FORMAT => Ok(()),
@@ -191,7 +247,7 @@ pub(super) fn without_misspelt_guards(
 }
 
 impl Retention {
-    fn read(fields: &mut Fields) -> Result<Self> {
+    pub(super) fn read(fields: &mut Fields) -> Result<Self> {
         let days = |node: Node| {
             node.seconds()
                 .map(|days| days * 86_400)

@@ -11,6 +11,7 @@ use crate::api::{http, socket};
 use crate::config::{Environment, Home};
 use crate::hub::Hub;
 use crate::platform::{files, process};
+use crate::schedules::Schedules;
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{File, TryLockError};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -84,18 +85,24 @@ pub async fn run(
     let unix = UnixListener::bind(&socket_path)
         .with_context(|| format!("cannot listen on {}", socket_path.display()))?;
 
+    let (agents, environment) =
+        (Agents::new(hub.clone()), Arc::new(Environment::of_this_process()));
     let control = Arc::new(Control {
         hub: hub.clone(),
-        agents: Agents::new(hub.clone()),
+        schedules: Schedules::new(hub.clone(), agents.clone(), environment.clone()),
+        agents,
         url: url(address),
-        environment: Arc::new(Environment::of_this_process()),
+        environment,
         is_on_demand: options.on_demand,
         started: Instant::now(),
         stop: CancellationToken::new(),
         is_outdated: false.into(),
+        is_ephemeral: false.into(),
+        connections: Default::default(),
         keys: Keys::load(&home),
         logins: Default::default(),
     });
+    control.agents.recover(|principal| control.caller(principal));
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hang_up = signal(SignalKind::hangup())?;
@@ -112,6 +119,7 @@ pub async fn run(
         () = http::serve(tcp, control.clone(), gate) => "its port closed",
         () = watch::reload_on_save(&hub) => "it cannot watch its settings",
         () = control.agents.apply_retention() => "it cannot apply its retention",
+        () = control.schedules.keep_time() => "it cannot keep its schedules",
         () = control.stop.cancelled() => "it was asked to",
         why = until_unneeded(&control, &lock) => why,
         _ = interrupt.recv() => "of SIGINT",
@@ -151,10 +159,12 @@ async fn until_unneeded(control: &Control, lock: &Lock) -> &'static str {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let activity = control.hub.activity();
         let is_idle = activity.sessions == 0
+            && !control.agents.are_working()
+            && !control.schedules.are_active()
             && activity.last_departure.elapsed() >= control.hub.supervisor.settings().daemon.idle;
         if lock.is_deleted() {
             return "its home was deleted";
-        } else if control.is_on_demand && is_idle {
+        } else if (control.is_on_demand && is_idle) || control.has_served_its_turn(0) {
             return "it has no clients";
         } else if control.is_outdated.load(Relaxed) && !control.has_work() {
             return "a newer khabot is installed";

@@ -1,11 +1,10 @@
 //! How a person's yes to a call is had. Nothing that a model writes in a call counts.
 
 use super::Session;
+use super::for_agents::Mandator;
 use super::inquiry::Inquiry;
 use super::road::Via;
 use crate::wire::{Object, Raw};
-use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::sync::{Arc, OnceLock};
 
@@ -17,18 +16,13 @@ pub enum Consent {
     /// The call stops, and leaves here what the command line should ask.
     Wanted(Arc<OnceLock<String>>),
     /// Whoever runs an agent finds its user.
-    Through(Arc<dyn Approver>),
-}
-
-pub trait Approver: Send + Sync {
-    /// The error says why the call is not run.
-    fn approve(&self, petition: Petition) -> BoxFuture<'_, Result<(), String>>;
+    Through(Arc<dyn Mandator>),
 }
 
 /// A call that needs a person's approval.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone)]
 pub struct Petition {
+    pub tool: String,
     pub question: String,
     /// Why it needs that, as a clause.
     pub need: String,
@@ -57,10 +51,11 @@ impl Session {
                 _ = open.set(petition.question);
                 Err(petition.need)
             }
-            Consent::Through(approver) => approver.approve(petition).await,
+            Consent::Through(mandator) => mandator.approve(petition).await,
             Consent::ByForm => {
-                let answer =
-                    self.ask(inquiry, None, "elicitation/create", form(&petition.question)).await;
+                let answer = self
+                    .ask(inquiry, None, "elicitation/create", Petition::form(&petition.question))
+                    .await;
                 let answer = answer.map_err(|error| format!("{need}, and {error}"))?;
                 let is_approved = answer
                     .member("action")
@@ -74,13 +69,13 @@ impl Session {
 
 impl Petition {
     pub const DECLINED: &str = "the user did not approve it";
-}
 
-/// It has a field to tick, since some clients accept an empty form without showing it.
-fn form(question: &str) -> Object {
-    let field = json!({"type": "boolean", "title": "Run it", "default": false});
-    Object::default().with("message", Raw::of(question)).with(
-        "requestedSchema",
-        json!({"type": "object", "properties": {"approve": field}, "required": ["approve"]}),
-    )
+    /// It has a field to tick, since some clients accept an empty form without showing it.
+    pub fn form(question: &str) -> Object {
+        let field = json!({"type": "boolean", "title": "Run it", "default": false});
+        Object::default().with("message", Raw::of(question)).with(
+            "requestedSchema",
+            json!({"type": "object", "properties": {"approve": field}, "required": ["approve"]}),
+        )
+    }
 }

@@ -25,6 +25,7 @@ pub struct Entry {
     pub is_shell: bool,
     /// The caller is an agent, which may not use it unasked.
     pub asks_by_default: bool,
+    pub is_own_agent: bool,
     mirrors: OnceLock<Mirrors>,
     /// None for a schema that cannot be compiled, whose server is then the only judge.
     pub(super) validator: OnceLock<Option<Box<Validator>>>,
@@ -58,6 +59,7 @@ impl Entry {
             is_always_listed: false,
             is_shell: false,
             asks_by_default: false,
+            is_own_agent: false,
         })
     }
 
@@ -68,11 +70,13 @@ impl Entry {
     }
 
     pub fn is_read_only(&self) -> bool {
+        self.has_hint("readOnlyHint")
+    }
+
+    /// One that lets a caller do more, so a definition that has changed has none.
+    pub fn has_hint(&self, hint: &str) -> bool {
         self.standing == Standing::Approved
-            && self
-                .definition
-                .get("annotations")
-                .is_some_and(|hints| hints.has_flag("readOnlyHint"))
+            && self.definition.get("annotations").is_some_and(|hints| hints.has_flag(hint))
     }
 
     pub fn is_open_world(&self) -> bool {
@@ -128,8 +132,11 @@ impl Entry {
 
     pub fn offered(&self, kind: Kind, era: Era) -> Raw {
         let mut definition = self.definition.clone().with(kind.key(), Raw::of(&self.name));
-        // The hub runs such tasks itself, so to a client every tool is a plain call.
+        // The hub runs such tasks itself, so to a client every tool but its own agents is a plain call.
         definition.remove("execution");
+        if self.is_own_agent && era == Era::Legacy {
+            definition.set("execution", Raw::literal(r#"{"taskSupport":"optional"}"#));
+        }
         // Legacy clients reject the whole listing over an output schema of any other type.
         let is_of_object =
             |schema: &Raw| schema.member("type").is_some_and(|name| name.is_text("object"));

@@ -1,14 +1,36 @@
 //! The hub as an agent's client sees it: which tools start in context, and how it calls them.
 
-use super::consent::{Approver, Consent};
+use super::consent::{Consent, Petition};
 use super::entry::Entry;
 use super::inquiry::Inquiry;
 use super::meta::{MetaTool, directory};
 use super::road::Via;
 use super::{Reach, Session, View, bridge, schema};
+use crate::config::{Permissions, Profile, Rule};
+use crate::store::shelf::Lineage;
 use crate::supervisor::{Caller, Kind};
 use crate::wire::{Object, Raw};
+use futures_util::future::BoxFuture;
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+/// The task on whose behalf an agent calls.
+pub trait Mandator: Send + Sync {
+    /// Whether there is anybody to put a question to.
+    fn can_ask(&self) -> bool;
+
+    /// The error says why the call is not run.
+    fn approve(&self, petition: Petition) -> BoxFuture<'_, Result<(), String>>;
+
+    /// Answers a server's `elicitation/create`.
+    fn elicit(&self, params: Object) -> BoxFuture<'_, Raw>;
+
+    /// What an agent that it calls inherits, less the rules.
+    fn lineage(&self) -> Lineage;
+
+    /// Takes note of a result that tells of a child.
+    fn note_child(&self, result: &Raw);
+}
 
 /// A tool as a model is told of it.
 pub struct Offer {
@@ -43,7 +65,11 @@ impl View {
                         offer.description += &format!("\n{}", directory(self))
                     }
                     MetaTool::Search | MetaTool::Call | MetaTool::RunCode if searches => {}
-                    MetaTool::ReadResult if searches || !listed.is_empty() => {}
+                    MetaTool::ReadResult
+                        if searches
+                            || listed
+                                .iter()
+                                .any(|entry| !self.sources[entry.source].server.is_tasks()) => {}
                     _ => return None,
                 }
                 Some(offer)
@@ -74,6 +100,63 @@ impl View {
             .as_str()
             .filter(|_| wraps)
             .map_or((name, arguments), |inner| (inner, &arguments["arguments"]))
+    }
+
+    pub fn is_agent(&self, tool: &str) -> bool {
+        self.find(Kind::Tools, tool).is_some_and(Entry::is_agent)
+    }
+
+    /// Whether a call can be made again when its outcome is unknown. An agent's attaches to its first run.
+    pub fn is_repeatable(&self, tool: &str) -> bool {
+        self.is_read_only(tool)
+            || self.is_agent(tool)
+            || self.find(Kind::Tools, tool).is_some_and(|entry| entry.has_hint("idempotentHint"))
+    }
+
+    /// Whether the caller may give the agent a job, by any door.
+    pub fn admits_agent(&self, agent: &str) -> bool {
+        let spellings = [format!("agents__{agent}"), format!("khabot-agents__{agent}")];
+        let is_in = |profile: &Arc<Profile>| {
+            profile.allows(&spellings)
+                && (!self.policy.is_for_token || profile.names_in_full(&spellings))
+        };
+        self.policy.profile.as_ref().is_none_or(is_in)
+            && !self.policy.rules_for(&spellings).deny.iter().any(Rule::covers_every_call)
+    }
+
+    /// What a call to an agent of the server with this prefix carries.
+    pub(super) fn lineage(
+        &self,
+        mandator: &dyn Mandator,
+        prefix: &str,
+        key: Option<String>,
+    ) -> Raw {
+        let policy = &self.policy;
+        let all = [&policy.home.permissions]
+            .into_iter()
+            .chain(policy.workspace.iter().map(|settings| &settings.permissions));
+        let all = all.chain(policy.agent.iter().map(|terms| &terms.permissions));
+        // Another hub knows its own tools without the prefix that they have here.
+        let spelt = |rule: &Rule| {
+            [
+                Some(rule.text.clone()),
+                rule.text
+                    .strip_prefix(&format!("{prefix}__"))
+                    .filter(|_| prefix != "agents")
+                    .map(String::from),
+            ]
+        };
+        let texts = |list: fn(&Permissions) -> &Vec<Rule>| {
+            Vec::from_iter(BTreeSet::from_iter(
+                all.clone().flat_map(list).flat_map(spelt).flatten(),
+            ))
+        };
+        Raw::of(&Lineage {
+            deny: texts(|rules| &rules.deny),
+            ask: texts(|rules| &rules.ask),
+            key,
+            ..mandator.lineage()
+        })
     }
 
     pub fn is_read_only(&self, tool: &str) -> bool {
@@ -117,16 +200,19 @@ impl Session {
         self.state.lock().caller = Caller { client: self.client, ..caller }.into();
     }
 
-    /// Every failure is a result that a model can read, and a long result is cut.
+    /// Every failure is a result that a model can read, and a long result is cut. `key` is the same
+    /// when the call is repeated after a crash.
     pub async fn call_for_agent(
         &self,
         tool: &str,
         arguments: Raw,
-        approver: Arc<dyn Approver>,
+        key: String,
+        mandator: Arc<dyn Mandator>,
     ) -> Raw {
         let caller = self.state.lock().caller.clone();
         let client = format!("agent {}", caller.agent.as_ref().map_or("", |agent| &agent.name));
-        let inquiry = Inquiry::from_within(&client, Consent::Through(approver));
+        let inquiry =
+            Inquiry { key: Some(key), ..Inquiry::from_within(&client, Consent::Through(mandator)) };
         let params = Object::default().with("name", Raw::of(tool)).with("arguments", arguments);
         let outcome = self
             .travel(&inquiry, "tools/call", params, Via { is_of_agent: true, ..Via::default() })

@@ -8,19 +8,25 @@ use serde_json::json;
 use std::fmt::Write;
 
 /// The same whatever servers there are, since they can change while a client is attached.
-fn capabilities(era: Era) -> serde_json::Value {
+fn capabilities(era: Era, hub_id: &str) -> serde_json::Value {
     let mut extensions = json!({era::SKILLS: {}, "io.modelcontextprotocol/ui": {}});
     if era == Era::Modern {
         extensions[era::TASKS] = json!({});
     }
-    json!({
+    let mut capabilities = json!({
+        "experimental": {"khabot": {"id": hub_id}},
         "tools": {"listChanged": true},
         "prompts": {"listChanged": true},
         "resources": {"listChanged": true, "subscribe": true},
         "completions": {},
         "logging": {},
         "extensions": extensions,
-    })
+    });
+    if era == Era::Legacy {
+        capabilities["tasks"] =
+            json!({"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}});
+    }
+    capabilities
 }
 
 /// Instructions go into every prompt. Servers' own are quoted while they fit in this many bytes,
@@ -54,7 +60,7 @@ impl Session {
 
     fn introduce(&self, era: Era, result: Object) -> Object {
         result
-            .with("capabilities", capabilities(era))
+            .with("capabilities", capabilities(era, self.hub.supervisor.hub_id()))
             .with("instructions", Raw::of(&self.instructions()))
     }
 

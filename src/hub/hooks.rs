@@ -3,13 +3,10 @@
 use super::Session;
 use super::reach::Reach;
 use crate::config::{Hook, HookEvent};
-use crate::platform::keeper::{Pipes, Program, Tree};
 use crate::wire::{Object, Raw};
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-const MAX_OUTPUT: usize = 16 << 20;
 /// How much of what a hook says goes on to a model, in characters.
 const SHOWN: usize = 10_000;
 
@@ -77,38 +74,17 @@ impl Session {
     }
 
     async fn run_hook(&self, reach: &Reach, hook: &Hook, input: Raw) -> Result<Said> {
-        let (folder, mut env) = (
-            reach.caller.folder(&self.hub.home),
-            reach.caller.origin.environment.matching(|_| true),
+        let folder = reach.caller.folder(&self.hub.home).to_string_lossy().into_owned();
+        let (words, more) = (
+            ["/bin/sh", "-c", &hook.command].map(String::from),
+            [("KHABOT_PROJECT_DIR", &*folder), ("CLAUDE_PROJECT_DIR", &folder)],
         );
-        let mut resolver = self.hub.supervisor.resolver(Vec::new(), &reach.caller).await?;
-        let secrets = resolver.callers_secrets();
-        env.insert("PATH".into(), resolver.path_for(None, &folder).await);
-        env.extend(
-            ["KHABOT_PROJECT_DIR", "CLAUDE_PROJECT_DIR"]
-                .map(|name| (name.into(), folder.to_string_lossy().into())),
-        );
-        let args = vec!["-c".into(), hook.command.clone()];
-        let (mut tree, Pipes { mut stdin, stdout, stderr }) = Tree::start(&Program {
-            executable: "/bin/sh".into(),
-            args,
-            env,
-            folder,
-            sandbox: None,
-        })
-        .await?;
-        // A hook need not read its input.
-        let writing = async move {
-            _ = stdin.write_all(format!("{}\n", input.text()).as_bytes()).await;
-            Ok(())
-        };
-        let ((), stdout, stderr) = tokio::try_join!(writing, read(stdout), read(stderr))?;
-        let stderr = secrets.iter().fold(stderr, |text, secret| text.replace(secret, "[redacted]"));
-        match &*tree.exited().await {
-            "status 0" => Ok(Said::Output(stdout)),
-            "status 2" => Ok(Said::Objection(stderr)),
-            how if stderr.is_empty() => bail!("it ended with {how}"),
-            how => bail!("it ended with {how}: {stderr:.1000}"),
+        let finished =
+            self.hub.supervisor.run_command(&reach.caller, &words, &more, input.text()).await?;
+        match &*finished.how {
+            "status 0" => Ok(Said::Output(finished.stdout)),
+            "status 2" => Ok(Said::Objection(finished.stderr)),
+            _ => Err(finished.failure()),
         }
     }
 }
@@ -116,13 +92,6 @@ impl Session {
 enum Said {
     Output(String),
     Objection(String),
-}
-
-async fn read(pipe: impl AsyncRead + Unpin) -> Result<String> {
-    let mut bytes = Vec::new();
-    pipe.take(MAX_OUTPUT as u64 + 1).read_to_end(&mut bytes).await?;
-    ensure!(bytes.len() <= MAX_OUTPUT, "it printed more than {} MiB", MAX_OUTPUT >> 20);
-    Ok(String::from_utf8_lossy(&bytes).trim().into())
 }
 
 impl Ruling {

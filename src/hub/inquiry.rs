@@ -36,6 +36,8 @@ pub struct Inquiry {
     /// What of its `_meta` goes on to the backend.
     pub meta: Object,
     pub consent: Consent,
+    /// What makes an agent's call the same call after a crash.
+    pub key: Option<String>,
     pub round: Mutex<Round>,
 }
 
@@ -73,12 +75,17 @@ impl Inquiry {
             asked: 0,
         };
         era::strip_hop(&mut meta);
-        Self { era, client, meta, consent: Consent::ByForm, round: Mutex::new(round) }
+        Self { era, client, meta, consent: Consent::ByForm, key: None, round: Mutex::new(round) }
     }
 
     /// For a call from the command line or an agent, whose progress nobody reads.
     pub fn from_within(client: &str, consent: Consent) -> Self {
-        let client = Client { name: Raw::of(client), ..Client::new(era::LEGACY[0], None, None) };
+        let can_ask = matches!(&consent, Consent::Through(mandator) if mandator.can_ask());
+        let capabilities = can_ask.then_some(Raw::literal(r#"{"elicitation":{}}"#));
+        let client = Client {
+            name: Raw::of(client),
+            ..Client::new(era::LEGACY[0], None, capabilities.as_ref())
+        };
         let stream = Outbox::default();
         stream.close();
         Self { consent, ..Self::new(Era::Legacy, client.into(), Object::default(), stream, None) }

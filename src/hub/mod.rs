@@ -4,6 +4,7 @@ mod audit;
 mod bridge;
 mod changes;
 mod consent;
+pub mod desk;
 mod entry;
 mod finder;
 mod for_agents;
@@ -19,6 +20,7 @@ mod policy;
 mod reach;
 mod relay;
 mod road;
+mod roles;
 mod roots;
 mod routing;
 mod schema;
@@ -27,9 +29,9 @@ mod tool_hooks;
 mod uris;
 mod view;
 
-pub use consent::{Approver, Consent, Petition};
+pub use consent::{Consent, Petition};
 pub use entry::Entry;
-pub use for_agents::Offer;
+pub use for_agents::{Mandator, Offer};
 pub use hooks::Ruling;
 pub use meta::{Matches, ToolSummary};
 pub use reach::Reach;
@@ -44,9 +46,10 @@ use crate::supervisor::Supervisor;
 use audit::Audit;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 pub struct Hub {
     pub home: Home,
@@ -54,6 +57,10 @@ pub struct Hub {
     settings_file: Mutex<SettingsFile>,
     audit: Arc<Audit>,
     tasks: bridge::Tasks,
+    pub desk: OnceLock<Arc<dyn desk::Desk>>,
+    tickets: desk::Tickets,
+    /// Calls that are dropped from now on will be taken up again by the next daemon.
+    pub stopping: CancellationToken,
     /// Sessions that see the same catalogs share one view.
     views: Mutex<Vec<Weak<View>>>,
     /// Those that were last searched, so that each command does not index them again.
@@ -78,6 +85,9 @@ impl Hub {
             settings_file: Mutex::new(SettingsFile::new(home.settings())),
             audit: Audit::start(home.audit_log()),
             tasks: bridge::Tasks::default(),
+            desk: OnceLock::new(),
+            tickets: Default::default(),
+            stopping: CancellationToken::new(),
             views: Mutex::default(),
             kept_views: Mutex::default(),
             search: Search::default(),

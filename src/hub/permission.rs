@@ -91,6 +91,7 @@ impl Session {
             return Ok(());
         }
         let petition = Petition {
+            tool: tool.name.clone(),
             question: format!("{} {}", tool.question(params), ask.reason),
             need: format!(
                 "{} That needs the user's approval, or an `allow` rule that names it",
@@ -199,7 +200,13 @@ impl Entry {
             .filter(|commands| !commands.is_empty());
         let rules = commands
             .map_or_else(|| vec![self.name.clone()], |commands| self.rules_naming(&commands));
-        Petition { question: self.question(params), need, rules, can_be_allowed: false }
+        Petition {
+            tool: self.name.clone(),
+            question: self.question(params),
+            need,
+            rules,
+            can_be_allowed: false,
+        }
     }
 
     fn rules_naming(&self, subjects: &[String]) -> Vec<String> {

@@ -15,6 +15,8 @@ pub struct Policy {
     /// None for the owner's own commands.
     pub profile: Option<Arc<Profile>>,
     pub exposure: Exposure,
+    pub is_for_token: bool,
+    pub hub_id: Arc<str>,
 }
 
 impl Policy {
@@ -25,6 +27,7 @@ impl Policy {
             && self.profile == other.profile
             && self.exposure == other.exposure
             && self.agent == other.agent
+            && self.is_for_token == other.is_for_token
             && (&self.trusted.hooks, &self.trusted.permissions)
                 == (&other.trusted.hooks, &other.trusted.permissions)
             && rules(self) == rules(other)
@@ -41,7 +44,7 @@ impl Policy {
     /// False only if none of the server's tools and prompts can be in the profile.
     pub fn may_name(&self, server: &ServerSettings) -> bool {
         let prefixes = [&*server.prefix, &super::names::sanitize(&server.prefix)].map(String::from);
-        let has_own_list = self.agent.is_some() && server.is_skills();
+        let has_own_list = server.is_tasks() || (self.agent.is_some() && server.is_skills());
         self.profile.as_ref().is_none_or(|profile| {
             has_own_list || profile.may_name(&server.name, &prefixes.each_ref().map(String::as_str))
         })

@@ -78,6 +78,8 @@ impl Hub {
             .or(profile.as_ref().map(|profile| profile.exposure))
             .unwrap_or_default();
         Ok(Policy {
+            is_for_token: !caller.is_owner(),
+            hub_id: self.supervisor.hub_id().clone(),
             exposure,
             home,
             workspace: workspace.map(Workspace::settings).transpose()?,

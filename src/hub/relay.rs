@@ -2,6 +2,7 @@
 
 use super::audit::Verdict;
 use super::bridge::text_block;
+use super::desk::{LINEAGE_KEY, TICKET_KEY};
 use super::inquiry::Inquiry;
 use super::road::Via;
 use super::session::{Attachment, Session, Use};
@@ -33,6 +34,10 @@ pub struct Errand<'a> {
     pub checked_tool: Option<&'a str>,
     /// The user has agreed to what a built-in server asked.
     pub is_approved: bool,
+    /// The client takes an MCP task from this agent.
+    pub wants_handle: bool,
+    /// For an agent's call to an agent.
+    pub lineage: Option<Raw>,
 }
 
 /// Why a call has no answer from its backend.
@@ -65,6 +70,8 @@ impl<'a> Errand<'a> {
             via: Via::default(),
             checked_tool: None,
             is_approved: false,
+            wants_handle: false,
+            lineage: None,
         }
     }
 
@@ -213,9 +220,19 @@ impl Session {
         if errand.is_approved {
             meta.set(khabot_kit::APPROVED_KEY, Raw::literal("true"));
         }
-        if let Some(agent) =
-            errand.link.agent().filter(|_| errand.link.server.settings().is_built_in())
-        {
+        let settings = errand.link.server.settings();
+        errand.lineage.iter().for_each(|lineage| meta.set(LINEAGE_KEY, lineage.clone()));
+        let ticket = settings.is_inside().then(|| {
+            let caller = self.state.lock().caller.clone();
+            self.hub.issue_ticket(
+                caller,
+                inquiry,
+                backend.connection.peer.clone(),
+                errand.wants_handle,
+            )
+        });
+        ticket.iter().for_each(|ticket| meta.set(TICKET_KEY, Raw::number(ticket.number)));
+        if let Some(agent) = errand.link.agent().filter(|_| settings.is_built_in()) {
             meta.set(khabot_kit::AGENT_KEY, Raw::of(&agent.name));
         }
         let log_level = inquiry.round.lock().log_level;
@@ -226,7 +243,7 @@ impl Session {
             (Some(level), Era::Legacy) => Box::pin(backend.lower_log_level(level)).await,
             (None, _) => {}
         }
-        let limit = errand.link.server.settings().timeout;
+        let limit = settings.timeout;
         let mut call = backend
             .relay(method, params, meta, errand.capabilities(backend))
             .on_behalf_of(self.asker(errand.link));

@@ -5,7 +5,7 @@ use super::inquiry::Inquiry;
 use super::permission::ask_in;
 use super::relay::{Errand, Setback};
 use super::routing::Found;
-use super::{Session, bridge};
+use super::{Consent, Session, bridge};
 use crate::supervisor::{Caller, Kind, Slot};
 use crate::wire::{Object, Outcome, Raw, RpcError};
 use futures_util::future::BoxFuture;
@@ -164,11 +164,23 @@ impl Session {
         via: Via,
     ) -> Result<Outcome, Stop> {
         let (tool, link) = (found.entry(), found.link());
+        let mandator =
+            if let Consent::Through(mandator) = &inquiry.consent { Some(mandator) } else { None };
+        // Code makes many calls under one key.
+        let key = || inquiry.key.clone().filter(|_| !via.is_in_code);
+        let lineage = mandator
+            .filter(|_| tool.is_agent())
+            .map(|own| found.reach.view.lineage(&**own, &found.settings().prefix, key()));
+        let wants_handle = tool.is_own_agent && inquiry.takes_task(params, via);
         let errand = |is_approved| Errand {
             needs_legacy_task: tool.needs_legacy_task(),
             checked_tool: (found.settings().pin || via.must_be_read_only).then_some(&tool.name),
             via,
             is_approved,
+            wants_handle,
+            // Another hub then gives a task, which can be cancelled along with its parent.
+            declares_tasks: lineage.is_some() && !tool.is_own_agent,
+            lineage: lineage.clone(),
             ..Errand::new(
                 inquiry,
                 link,
@@ -177,6 +189,13 @@ impl Session {
             )
         };
         let outcome = self.relay(errand(false)).await?;
+        match (&outcome, mandator) {
+            (Ok(result), _) if wants_handle => {
+                return Ok(Box::pin(self.as_task(inquiry, result.clone())).await);
+            }
+            (Ok(result), Some(mandator)) if tool.reports_task() => mandator.note_child(result),
+            _ => {}
+        }
         let Some(ask) =
             outcome.as_ref().ok().filter(|_| found.settings().is_built_in()).and_then(ask_in)
         else {

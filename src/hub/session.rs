@@ -164,6 +164,9 @@ impl Session {
             ("tasks/cancel", Era::Modern) => {
                 self.steer_task(inquiry, "tasks/cancel", request).await
             }
+            ("tasks/get" | "tasks/result" | "tasks/cancel" | "tasks/list", Era::Legacy) => {
+                self.steer_legacy_task(inquiry, request).await
+            }
             ("resources/subscribe", Era::Legacy) => self.subscribe(uri()?.into()).await,
             ("resources/unsubscribe", Era::Legacy) => {
                 self.state.lock().subscriptions.remove(&*uri()?);

@@ -44,6 +44,7 @@ impl View {
         let [mut tools, mut prompts, mut resources, mut templates, mut skills] =
             Kind::ALL.map(|kind| view.entries(kind));
         view.name(&mut tools);
+        view.settle_task_tools(&mut tools);
         view.name(&mut prompts);
         for list in [&mut resources, &mut templates, &mut skills] {
             list.retain(|entry| view.allows_resource(entry.source, &entry.name));
@@ -105,7 +106,7 @@ impl View {
                         entry.standing =
                             if server.pin { Standing::Withheld } else { Standing::Flagged };
                     }
-                    Some(entry)
+                    entry.is_news_from(catalog, &self.policy.hub_id).then_some(entry)
                 },
             ));
         }
@@ -136,9 +137,10 @@ impl View {
             entry.rules = self.policy.rules_for(&spellings);
             let (profile, server) =
                 (self.policy.profile.as_deref(), &self.sources[entry.source].server);
-            let is_allowed = profile.is_none_or(|profile| match server.is_skills() {
-                true => profile.allows_skill(claim.name, &spellings),
-                false => profile.allows(&spellings),
+            let is_allowed = profile.is_none_or(|profile| match server {
+                _ if server.is_skills() => profile.allows_skill(claim.name, &spellings),
+                _ if server.is_tasks() => !profile.hides(&spellings),
+                _ => profile.allows(&spellings),
             });
             let is_for_agent = self.policy.agent.is_some();
             entry.is_always_listed = (is_for_agent && server.is_built_in())
@@ -148,6 +150,9 @@ impl View {
             let is_contained =
                 !entry.is_open_world() && (server.is_built_in() || entry.is_read_only());
             entry.asks_by_default = is_for_agent && !is_contained && !entry.is_shell;
+            entry.is_own_agent = server.is_inside() && entry.is_agent();
+            let is_allowed = is_allowed
+                && (!entry.is_agent() || self.admit_agent(entry, claim.name, &spellings));
             entry.name = name;
             is_allowed
         });

@@ -2,7 +2,7 @@
 
 use super::{Request, Tool};
 use crate::config::{Api, digest};
-use crate::store::sessions::{Image, Message, Role, Thought, ToolCall, Usage};
+use crate::store::shelf::{Image, Message, Role, Thought, ToolCall, Usage};
 use genai::chat::{
     self, CacheControl, ChatMessage, ChatRequest, ContentPart, StreamEnd, ToolResponse,
 };

@@ -3,9 +3,9 @@
 use super::remote::{Habits, Remote};
 use super::service::Service;
 use crate::config::{Api, Provider, Reference, Settings, USUAL_PROVIDERS, did_you_mean};
-use crate::supervisor::{Caller, Resolver, Supervisor};
+use crate::supervisor::{Caller, Resolver, Supervisor, Unset};
 use crate::wire::remote::{ProxyChoice, client_for};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -84,12 +84,11 @@ impl Models {
     ) -> Result<Service> {
         let url = base_url(provider.api, resolver.text(&provider.base_url)?.trim())?;
         let key = provider.api_key.as_ref().map(|template| {
-            let key = resolver.text(template).map(|key| key.trim().to_owned());
-            match template.references().next() {
-                Some(Reference::Variable { name, default: None }) if !key.as_ref().is_ok_and(|key| !key.is_empty()) => {
-                    Err(anyhow!("its key is not set\nhint: set the variable {name}, or run `khabot secret set {name}`"))
+            match (resolver.text(template)?.trim(), template.references().next()) {
+                ("", Some(Reference::Variable { name, default: None })) => {
+                    Err(Unset { name: name.clone(), is_secret: false }.into())
                 }
-                _ => key,
+                (key, _) => anyhow::Ok(key.to_owned()),
             }
         });
         let (key, mut headers) = (key.transpose()?, Vec::new());

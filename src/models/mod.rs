@@ -9,7 +9,7 @@ mod service;
 
 pub use endpoint::Models;
 
-use crate::store::sessions::Message;
+use crate::store::shelf::Message;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;

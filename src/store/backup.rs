@@ -2,7 +2,7 @@
 //!
 //! That needs no lock: a transcript only grows, and every other file is replaced whole.
 
-use super::sessions::reading::{self, twin};
+use super::shelf::reading::{self, twin};
 use crate::config::Home;
 use crate::platform::files;
 use anyhow::{Context, Result, ensure};
@@ -14,8 +14,9 @@ use std::path::{Path, PathBuf};
 /// The archive's first entry, which holds its format.
 const MARK: &str = "khabot-backup.json";
 const FORMAT: u64 = 1;
-/// What is made again by itself, or belongs to a running daemon.
-const LEFT_OUT: [&str; 5] = ["index", "catalog", "models", "daemon.lock", "daemon.sock"];
+/// What is made again by itself, or belongs to this very hub.
+const LEFT_OUT: [&str; 6] =
+    [super::identity::FILE, "index", "catalog", "models", "daemon.lock", "daemon.sock"];
 
 /// Gives the number of files.
 pub fn write(home: &Home, target: &Path) -> Result<usize> {

@@ -3,9 +3,10 @@
 pub mod backup;
 mod blobs;
 pub mod document;
+pub mod identity;
 mod log_file;
 pub mod results;
-pub mod sessions;
+pub mod shelf;
 mod tokens;
 mod trust;
 mod vault;

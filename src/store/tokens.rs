@@ -18,6 +18,8 @@ pub struct Token {
     pub name: String,
     pub profile: String,
     pub workspace: Option<PathBuf>,
+    #[serde(default)]
+    pub created: Option<Timestamp>,
     pub expires: Option<Timestamp>,
     pub limits: Limits,
 }

@@ -21,6 +21,8 @@ pub struct Origin {
 pub struct Caller {
     /// Whose credentials the call was made with.
     pub principal: Arc<str>,
+    /// When its token was made. What an earlier token of that name did is not its own.
+    pub since: Option<jiff::Timestamp>,
     /// One number for each attached client.
     pub client: u64,
     pub origin: Origin,
@@ -40,6 +42,7 @@ pub struct Caller {
 /// The agent that makes a caller's calls.
 pub struct Acting {
     pub name: String,
+    pub task: String,
     pub session: String,
     pub transcript: PathBuf,
     pub terms: Arc<Terms>,
@@ -69,6 +72,7 @@ impl Caller {
             limiter: None,
             roots: Vec::new(),
             agent: None,
+            since: None,
         }
     }
 

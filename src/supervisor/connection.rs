@@ -2,9 +2,12 @@
 
 use super::inbox::Inbox;
 use super::launch::Target;
+use crate::config::Inside;
 use crate::platform::keeper::{Pipes, Tree};
 use crate::wire::remote::Remote;
 use crate::wire::{Peer, lines};
+use futures_util::future::BoxFuture;
+use khabot_kit::{Reader, Writer};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -14,6 +17,11 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 const LAST_WORDS: Duration = Duration::from_millis(250);
 
 const PIPE_SIZE: usize = 64 << 10;
+
+type Serving = BoxFuture<'static, anyhow::Result<()>>;
+
+/// Serves one of the servers that run inside the daemon, on a pair of pipes.
+pub type Host = Arc<dyn Fn(&Inside, Reader, Writer) -> Serving + Send + Sync>;
 
 /// Dropping it ends the process or the session.
 pub struct Connection {
@@ -37,6 +45,9 @@ impl Connection {
                 tasks.spawn(attend(tree, pipes, peer.clone(), inbox));
                 Ok(Self { peer, pid, remote: None })
             }
+            Target::Inside(server, host) => {
+                Ok(Self::in_memory(|reader, writer| host(server, reader, writer), inbox))
+            }
             Target::Remote(endpoint, _) => {
                 let remote = Arc::new(Remote::new((**endpoint).clone(), peer.clone(), inbox)?);
                 tasks.spawn(remote.clone().run());
@@ -46,10 +57,10 @@ impl Connection {
     }
 
     /// To a server that runs inside the daemon.
-    pub fn in_memory(server: impl rmcp::ServerHandler, inbox: Arc<Inbox>) -> Self {
+    pub fn in_memory(serve: impl FnOnce(Reader, Writer) -> Serving, inbox: Arc<Inbox>) -> Self {
         let (requests, answers) = (tokio::io::duplex(PIPE_SIZE), tokio::io::duplex(PIPE_SIZE));
         let peer = inbox.peer.clone();
-        let serving = khabot_kit::serve(server, Box::new(requests.1), Box::new(answers.1));
+        let serving = serve(Box::new(requests.1), Box::new(answers.1));
         let writing = lines::write(peer.outbox.clone(), requests.0);
         let (reading, own) = (lines::read_backend(answers.0, peer.clone(), inbox), peer.clone());
         tokio::spawn(serving);

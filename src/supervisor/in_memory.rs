@@ -8,6 +8,7 @@ use super::inbox::Inbox;
 use super::server_log::ServerLog;
 use super::{Backend, Catalog, OfferedRoots, Server, handshake};
 use crate::config::Program;
+use futures_util::FutureExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +36,7 @@ impl Server {
                 "recall" => self.read(|| Ok(khabot_recall::server(PathBuf::new()))).await,
                 _ => return None,
             },
-            Program::Named(_) => return None,
+            Program::Named(_) | Program::Inside { .. } => return None,
         })
     }
 
@@ -47,7 +48,10 @@ impl Server {
         let server = opened.flatten().map_err(|why| format!("cannot be read: {why}"))?;
         let log = Arc::new(ServerLog::without_secrets(self.log.clone()));
         let inbox = Arc::new(Inbox::new(self.clone(), log, OfferedRoots::None));
-        let connection = Connection::in_memory(server, inbox.clone());
+        let connection = Connection::in_memory(
+            |reader, writer| khabot_kit::serve(server, reader, writer).boxed(),
+            inbox.clone(),
+        );
         let greeting = handshake::shake(&connection, &inbox, None).await?;
         Backend::new(connection, greeting, inbox).catalog(None, Duration::MAX).await
     }

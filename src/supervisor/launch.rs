@@ -3,10 +3,12 @@
 use super::login::Login;
 use super::resolver::Resolver;
 use super::{Caller, Common};
-use crate::config::{Definition, Reference, Roots, Scope, ServerSettings, Transport, digest};
+use crate::config::{
+    self, Definition, Inside, Reference, Roots, Scope, ServerSettings, Transport, digest,
+};
 use crate::platform::{files, keeper::Program};
 use crate::wire::remote::Endpoint;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -29,6 +31,7 @@ pub struct Launch {
 
 pub enum Target {
     Process(Box<Program>),
+    Inside(Inside, super::Host),
     /// With a login, unless the settings give an `Authorization` header.
     Remote(Box<Endpoint>, Option<(Arc<Login>, OAuthClient)>),
 }
@@ -92,6 +95,13 @@ impl Launch {
         files::create_private_folder(&common.home.scratch())?;
         let mut resolver = Resolver::new(definition.references().collect(), caller, common).await?;
         let (target, declared) = match &definition.transport {
+            _ if let Some(config::Program::Inside { server, .. }) = definition.program() => (
+                Target::Inside(
+                    server.clone(),
+                    common.host.get().context("the daemon is starting")?.clone(),
+                ),
+                String::new(),
+            ),
             Transport::Command(command) => resolver.process(command, &folder).await?,
             Transport::Remote(remote) => resolver.remote(&settings.name, remote)?,
         };

@@ -307,7 +307,7 @@ impl Link {
                 "server `{}` has an `Authorization` header in place of a login",
                 self.server.name
             ),
-            Target::Process(_) => anyhow::bail!(
+            Target::Process(_) | Target::Inside(..) => anyhow::bail!(
                 "server `{}` is a command, and only a URL has a login",
                 self.server.name
             ),

@@ -8,6 +8,7 @@ mod backend;
 mod backoff;
 mod caller;
 mod catalog;
+mod command;
 mod connection;
 mod discovery;
 mod handshake;
@@ -33,26 +34,28 @@ pub use approvals::{Approved, Change};
 pub use backend::Backend;
 pub use caller::{Acting, Caller, Origin};
 pub use catalog::{Catalog, Kind};
+pub use connection::Host;
 pub use instance::{Hold, Lease};
 pub use launch::{OfferedRoots, PARENT_VARIABLE};
 pub use limiter::{Limiter, Slot};
 pub use link::Link;
 pub use login::{NEEDS_LOGIN, PendingLogin, VAULT_PREFIX};
-pub use resolver::Resolver;
+pub use resolver::{Resolver, Unset};
 pub use server::Server;
 pub use status::ServerStatus;
 pub use subscription::Subscription;
 pub use workspace::{Review, Workspace};
 
 use crate::config::{Home, Reference, Settings};
-use crate::store::{Trust, Vault, document};
+use crate::store::{Trust, Vault, document, identity};
+use foldhash::HashSet;
 use khabot_scripts::Listing;
 use parking_lot::Mutex;
 use roster::{Roster, Wanted};
 use snapshot::Stamps;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use tokio::sync::{OnceCell, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -64,7 +67,8 @@ pub struct Supervisor {
     common: Arc<Common>,
     roster: Mutex<Roster>,
     scripts: Mutex<Listing>,
-    skills: Mutex<Stamps>,
+    /// Of the home's skills and agents.
+    revisions: Mutex<[u64; 2]>,
     /// The workspaces that are in use.
     workspaces: Mutex<BTreeMap<PathBuf, Arc<Workspace>>>,
 }
@@ -72,6 +76,10 @@ pub struct Supervisor {
 /// What all servers share.
 struct Common {
     home: Home,
+    hub_id: Arc<str>,
+    host: OnceLock<Host>,
+    /// The names of the user's servers and scripts in the home, which khabot's own give way to.
+    taken: Mutex<HashSet<String>>,
     settings: Mutex<Arc<Settings>>,
     trust: Mutex<Trust>,
     vault: Vault,
@@ -99,6 +107,9 @@ impl Supervisor {
             trust: Mutex::new(trust.ok().flatten().unwrap_or_default()),
             vault: Vault::new(&home),
             logins: Mutex::default(),
+            hub_id: identity::load_or_make(&home).into(),
+            host: OnceLock::new(),
+            taken: Mutex::default(),
             home,
             settings: Mutex::default(),
             changes: watch::Sender::new(0),
@@ -112,7 +123,7 @@ impl Supervisor {
             common: Arc::new(common),
             roster: Mutex::default(),
             scripts: Mutex::default(),
-            skills: Mutex::default(),
+            revisions: Mutex::default(),
             workspaces: Mutex::default(),
         }
     }
@@ -125,12 +136,15 @@ impl Supervisor {
         self.workspaces().iter().for_each(|workspace| workspace.reconsider());
     }
 
-    /// Takes on the scripts and skills that have been added, saved or removed.
+    /// Takes on the scripts, skills and agents that have been added, saved or removed.
     pub fn refresh_folders(&self) {
         let now = Listing::of(&self.common.home.tools());
-        let skills = Stamps::of(vec![self.common.home.skills()]);
-        if *self.skills.lock() != skills {
-            *self.skills.lock() = skills;
+        let home = &self.common.home;
+        let revisions = [
+            Stamps::of(vec![home.skills()]).revision(),
+            Stamps::of_agents(vec![home.agents()]).revision(),
+        ];
+        if std::mem::replace(&mut *self.revisions.lock(), revisions) != revisions {
             self.apply(self.settings());
         } else if *self.scripts.lock() != now {
             *self.scripts.lock() = now;
@@ -143,8 +157,10 @@ impl Supervisor {
         let mut wanted = Wanted::new(&settings.servers, &self.scripts.lock(), |entry| {
             settings.own.script(entry)
         });
+        *self.common.taken.lock() = wanted.names();
         settings.own.built_ins().for_each(|server| wanted.add_built_in(server));
-        wanted.add_skills("skills", vec![self.common.home.skills()]);
+        wanted.add_skills(vec![self.common.home.skills()]);
+        wanted.add_agents(vec![self.common.home.agents()], None, settings.model.is_some());
         self.roster.lock().reconcile(wanted, &self.common, None);
         self.common.announce_change();
     }
@@ -194,6 +210,15 @@ impl Supervisor {
                 instance.stop("was stopped, as its token was revoked");
             }
         }
+    }
+
+    pub fn hub_id(&self) -> &Arc<str> {
+        &self.common.hub_id
+    }
+
+    /// The daemon hands over what serves the servers inside it.
+    pub fn set_host(&self, host: Host) {
+        _ = self.common.host.set(host);
     }
 
     pub fn vault(&self) -> &Vault {

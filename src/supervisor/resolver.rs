@@ -26,6 +26,31 @@ pub struct Resolver<'a> {
     pub secrets: Vec<String>,
 }
 
+/// A variable or a secret that is not there.
+#[derive(Debug)]
+pub struct Unset {
+    pub name: String,
+    pub is_secret: bool,
+}
+
+impl std::fmt::Display for Unset {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let name = &self.name;
+        match self.is_secret {
+            true => write!(
+                formatter,
+                "there is no secret called `{name}`\nhint: run `khabot secret set {name}`"
+            ),
+            false => write!(
+                formatter,
+                "the variable `{name}` is not set\nhint: set it where khabot is called from, or run `khabot secret set {name}`"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for Unset {}
+
 impl Supervisor {
     pub async fn resolver<'a>(
         &'a self,
@@ -223,16 +248,18 @@ impl<'a> Resolver<'a> {
             Reference::WorkspaceName => {
                 Ok(caller.folder(home).file_name().unwrap_or_default().to_string_lossy().into())
             }
-            Reference::Secret(name) => self.stored.get(name).cloned().with_context(|| {
-                format!("there is no secret called `{name}`\nhint: run `khabot secret set {name}`")
-            }),
+            Reference::Secret(name) => self
+                .stored
+                .get(name)
+                .cloned()
+                .ok_or_else(|| Unset { name: name.clone(), is_secret: true }.into()),
             Reference::Variable { name, default } => {
                 let stored = self.stored.get(name).cloned();
                 let value = caller.origin.environment.get(name).or(stored.as_deref());
                 let value = value.filter(|value| !value.is_empty() || default.is_none());
-                let value = value.or(default.as_deref()).with_context(|| {
-                    format!("the variable `{name}` is not set\nhint: set it for the editor, or run `khabot secret set {name}`")
-                })?;
+                let value = value
+                    .or(default.as_deref())
+                    .ok_or_else(|| Unset { name: name.clone(), is_secret: false })?;
                 self.note(name, value);
                 Ok(value.into())
             }
@@ -281,7 +308,7 @@ impl<'a> Resolver<'a> {
 }
 
 /// Relative folders on the PATH are skipped: they would find programs in a cloned repository.
-fn find(command: &str, path: &str, folder: &Path) -> Result<PathBuf> {
+pub(super) fn find(command: &str, path: &str, folder: &Path) -> Result<PathBuf> {
     let folders: Vec<_> = path.split(':').filter(|entry| entry.starts_with('/')).collect();
     which::which_in(command, Some(folders.join(":")), folder).map_err(|_| {
         let hint = match command.contains(' ') {

@@ -2,7 +2,7 @@
 
 use super::snapshot::Stamps;
 use super::{Common, Server};
-use crate::config::ServerSettings;
+use crate::config::{Inside, ServerSettings};
 use foldhash::{HashMap, HashSet};
 use khabot_scripts::{Entry, Listing};
 use std::path::{Path, PathBuf};
@@ -19,6 +19,8 @@ pub struct Roster {
 pub struct Wanted {
     servers: Vec<Arc<ServerSettings>>,
     names: HashSet<String>,
+    /// More names that khabot's own servers give way to.
+    pub reserved: HashSet<String>,
     problems: Vec<String>,
 }
 
@@ -30,6 +32,7 @@ impl Wanted {
     ) -> Self {
         let mut wanted = Self {
             servers: servers.into(),
+            reserved: HashSet::default(),
             names: servers.iter().map(|server| server.name.clone()).collect(),
             problems: scripts.problems.iter().map(ToString::to_string).collect(),
         };
@@ -44,13 +47,30 @@ impl Wanted {
         wanted
     }
 
+    pub fn names(&self) -> HashSet<String> {
+        self.names.clone()
+    }
+
+    /// With no agent that could run, an editor is spared their tools.
+    pub fn add_agents(&mut self, folders: Vec<PathBuf>, workspace: Option<&Path>, has_model: bool) {
+        let files = Stamps::of_agents(folders);
+        if has_model || !files.is_empty() {
+            let agents = Inside::Agents(workspace.map(PathBuf::from));
+            self.add_built_in(ServerSettings::inside(
+                agents,
+                files.revision() ^ u64::from(has_model),
+            ));
+            self.add_built_in(ServerSettings::inside(Inside::Tasks, 0));
+        }
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.names.contains(name)
     }
 
     /// One whose name is taken becomes `khabot-NAME`.
     pub fn add_built_in(&mut self, mut server: ServerSettings) {
-        if self.has(&server.name) {
+        if self.has(&server.name) || self.reserved.contains(&server.name) {
             server.name.insert_str(0, "khabot-");
             server.prefix.insert_str(0, "khabot-");
         }
@@ -58,7 +78,7 @@ impl Wanted {
     }
 
     /// There is a server for them only if there are any.
-    pub fn add_skills(&mut self, name: &str, folders: Vec<PathBuf>) {
+    pub fn add_skills(&mut self, folders: Vec<PathBuf>) {
         let (revision, library) =
             (Stamps::of(folders.clone()).revision(), khabot_skills::Library::open(&folders));
         // Those of the other folders are told where they belong.
@@ -66,7 +86,7 @@ impl Wanted {
         self.problems
             .extend(library.problems.iter().filter(|problem| problem.starts_with(&own)).cloned());
         if !library.is_empty() {
-            self.add_built_in(ServerSettings::of_skills(name, folders, revision));
+            self.add_built_in(ServerSettings::of_skills(folders, revision));
         }
     }
 

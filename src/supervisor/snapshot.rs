@@ -57,6 +57,13 @@ impl Stamps {
         Self(files)
     }
 
+    /// Less their memories, which change as they work.
+    pub fn of_agents(folders: Vec<PathBuf>) -> Self {
+        let mut stamps = Self::of(folders);
+        stamps.0.retain(|(path, ..)| !path.ends_with("MEMORY.md"));
+        stamps
+    }
+
     /// Changes when any of the files does.
     pub fn revision(&self) -> u64 {
         BuildHasherDefault::<DefaultHasher>::new().hash_one(self)

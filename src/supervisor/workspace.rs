@@ -106,11 +106,18 @@ impl Workspace {
         ) {
             wanted.add_built_in(displaced);
         }
+        // These take the place of the home's own, and must not take that of a user's server.
+        wanted.reserved = self.common.taken.lock().clone();
         if has_files && self.folder("skills").is_dir() {
-            // It takes the place of the home's skills, and must not take that of a user's server.
-            let is_taken = home.servers.iter().any(|server| server.name == "skills");
-            let name = if is_taken { "khabot-skills" } else { "skills" };
-            wanted.add_skills(name, vec![self.folder("skills"), self.common.home.skills()]);
+            wanted.add_skills(vec![self.folder("skills"), self.common.home.skills()]);
+        }
+        if (has_files && self.folder("agents").is_dir()) || settings.model.is_some() {
+            let folders = vec![self.folder("agents"), self.common.home.agents()];
+            wanted.add_agents(
+                folders,
+                Some(&self.path),
+                settings.model.is_some() || home.model.is_some(),
+            );
         }
         state.trusted = settings.into();
         state.roster.reconcile(wanted, &self.common, Some(&self.path));
@@ -165,8 +172,10 @@ impl Workspace {
             || settings.own.adjusts_built_ins()
             || settings.search_model != Default::default()
             || settings.retention != Default::default()
+            || settings.tasks != Default::default()
+            || !(settings.schedules.is_empty() && settings.alert_channels.is_empty())
         {
-            problems.push(format!("{place}settings.json: `profiles`, `builtins`, `search`, `retention`, `audit` and `daemon` have no effect in a workspace"));
+            problems.push(format!("{place}settings.json: `profiles`, `builtins`, `search`, `retention`, `tasks`, `schedules`, `alertChannels`, `audit` and `daemon` have no effect in a workspace"));
         }
         problems.extend(state.roster.problems.iter().cloned());
         problems

@@ -125,6 +125,11 @@ pub fn strip_hop(meta: &mut Object) {
     });
 }
 
+/// The id of the khabot that has these capabilities, if it is one.
+pub fn hub_id(capabilities: &Raw) -> Option<String> {
+    capabilities.at(&["experimental", "khabot", "id"])?.lossy_string()
+}
+
 pub fn supported_versions() -> Vec<&'static str> {
     [MODERN].into_iter().chain(LEGACY).collect()
 }

@@ -155,7 +155,7 @@ fn a_definition_as_people_save_it_reads_like_a_clean_one() {
         ])
     });
     assert_eq!([&seen[1], &seen[2]], [&seen[0]; 2]);
-    assert_eq!((&seen[0][0], seen[0][4].as_array().unwrap().len()), (&json!("Finds things"), 3));
+    assert_eq!((&seen[0][0], seen[0][4].as_array().unwrap().len()), (&json!("Finds things"), 4));
 }
 
 #[test]

@@ -200,7 +200,6 @@ fn leaving_in_any_way_cancels_the_call_and_the_session_can_go_on() {
                 .unwrap(),
         );
         hub.await_journal("m", "tools/call", 1);
-        assert_has(hub.fails(&["run", "--continue", "meanwhile"]), &["in the middle of a turn"]);
         signal(&run.pid(), how);
         assert_eq!(run.0.wait().unwrap().code(), code);
         hub.await_journal("m", "notifications/cancelled", 1);

@@ -28,7 +28,7 @@ fn a_chat_streams_is_edited_interrupted_and_resumed() {
         .press("lines\r")
         .expect("So far so good")
         .press("\u{3}")
-        .expect("Interrupted.");
+        .expect("Interrupted: the user stopped it.");
     chat.expect(PROMPT).press("dropped\u{3}").expect("Ctrl-D leaves.");
     hub.ok(&["stop"]);
     chat.expect(PROMPT)

@@ -231,7 +231,7 @@ fn with_no_model_or_key_the_error_says_what_to_set() {
         );
         assert_has(
             fails(&["-m", "openai/x"]),
-            &["set the variable OPENAI_API_KEY, or run `khabot secret set OPENAI_API_KEY`"],
+            &["the variable `OPENAI_API_KEY` is not set", "run `khabot secret set OPENAI_API_KEY`"],
         );
         assert_has(fails(&["-m", "antropic/x"]), &["did you mean `anthropic`?"]);
         assert_has(fails(&["-m", "sonnet"]), &["must be written as PROVIDER/MODEL"]);

@@ -65,7 +65,11 @@ impl Call {
     }
 
     pub fn agent(&self) -> Option<&str> {
-        self.context().meta.get(AGENT_KEY)?.as_str()
+        self.meta(AGENT_KEY)?.as_str()
+    }
+
+    pub fn meta(&self, key: &str) -> Option<&serde_json::Value> {
+        self.context().meta.get(key)
     }
 
     pub fn require_approval(&self, ask: Ask) -> Result<(), Ask> {

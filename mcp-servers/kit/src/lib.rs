@@ -22,8 +22,8 @@ pub use markdown::Markdown;
 pub use place::Place;
 pub use rmcp::ServerHandler;
 pub use rmcp::model::{CallToolResult, ContentBlock};
-pub use toolbox::{Effect, FIXED_LIST_TTL, Toolbox, server_info, unknown_tool};
-pub use transport::{serve, serve_stdio};
+pub use toolbox::{Effect, FIXED_LIST_TTL, Toolbox, definition, server_info, unknown_tool};
+pub use transport::{Reader, Writer, serve, serve_stdio};
 pub use validator::Validator;
 
 /// Property tests run the same cases every time.

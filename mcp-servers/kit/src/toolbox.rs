@@ -83,13 +83,21 @@ impl<State: Send + Sync + 'static> Toolbox<State> {
         })
     }
 
+    /// Gives the tool that was added last a member of `_meta`.
+    pub fn marked(mut self, key: &str, value: &str) -> Self {
+        if let Some((tool, _)) = self.tools.last_mut() {
+            tool.meta.get_or_insert_default().insert(key.into(), value.into());
+        }
+        self
+    }
+
     pub async fn serve_stdio(self) -> Result<()> {
         crate::serve_stdio(self).await
     }
 }
 
 /// Kept terse, since a model reads it with every request.
-fn definition<Arguments: JsonSchema>(name: &'static str, effect: Effect) -> Tool {
+pub fn definition<Arguments: JsonSchema>(name: &'static str, effect: Effect) -> Tool {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.meta_schema = None);
     let mut schema = settings.into_generator().into_root_schema_for::<Arguments>();
     let mut schema = std::mem::take(schema.ensure_object());

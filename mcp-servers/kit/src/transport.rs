@@ -22,8 +22,8 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 /// Above the hub's own limit on a message.
 const MAX_LINE: usize = 80 << 20;
 
-type Reader = Box<dyn AsyncRead + Send + Unpin>;
-type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+pub type Reader = Box<dyn AsyncRead + Send + Unpin>;
+pub type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// Serves until stdin closes or a signal comes, and then ends every [`Group`].
 pub async fn serve_stdio(handler: impl ServerHandler) -> Result<()> {

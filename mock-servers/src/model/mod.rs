@@ -93,6 +93,7 @@ async fn answer(
     let step = verdict.and_then(|replies| {
         model
             .script
+            .of(&body["model"])
             .next(&String::from_utf8_lossy(&bytes), replies)
             .ok_or((400, "the script has ended".into()))
     });
@@ -100,6 +101,9 @@ async fn answer(
         Ok(step) => step,
         Err((status, message)) => return refusal(format, status, &message),
     };
+    if let Some(file) = &step.until {
+        crate::tools::until_exists(file).await;
+    }
     if let Some(status) = step.status {
         return (axum::response::AppendHeaders(step.headers), refusal(format, status, &step.text))
             .into_response();

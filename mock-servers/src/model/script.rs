@@ -11,6 +11,8 @@ pub struct Script {
     steps: Vec<Step>,
     /// Each conversation has the steps to itself, by the number of replies that it holds.
     per_conversation: bool,
+    /// Scripts for the models of these names.
+    models: BTreeMap<String, Script>,
     /// In tokens, at four bytes of the request to each.
     pub window: Option<usize>,
     /// The one key that it takes.
@@ -32,6 +34,8 @@ pub struct Step {
     pub reasoning: Option<String>,
     /// Names and arguments. Arguments that are text are sent as they are.
     pub calls: Vec<(String, Value)>,
+    /// It is held back until this file exists.
+    pub until: Option<String>,
     /// It ends at the limit on output.
     pub cut: bool,
     /// An HTTP error, with `text` as its message.
@@ -52,6 +56,10 @@ pub enum Fault {
 }
 
 impl Script {
+    pub fn of(&self, model: &Value) -> &Self {
+        model.as_str().and_then(|name| self.models.get(name)).unwrap_or(self)
+    }
+
     pub fn next(&self, request: &str, replies: usize) -> Option<Step> {
         if let Some(step) = self
             .steps

@@ -8,6 +8,7 @@ use super::definition::Definition;
 use crate::config::{BYTES_PER_TOKEN, Home, did_you_mean};
 use crate::hub::Reach;
 use crate::models::Tool;
+use crate::store::shelf::Mode;
 use anyhow::{Context, Result};
 use khabot_kit::{Markdown, folder};
 use layer::Template;
@@ -35,18 +36,6 @@ const LAYERS: [(&str, &str); 14] = layers!(
     "mode-task",
     "mode-agent"
 );
-
-/// How an agent has been invoked.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    Chat,
-    #[default]
-    Task,
-    /// By another agent.
-    #[value(alias = "agent")]
-    Called,
-}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Prompt {

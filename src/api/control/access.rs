@@ -50,6 +50,11 @@ impl AccessApiServer for Service {
 
     async fn revoke_token(&self, name: String) -> RpcResult<()> {
         self.0.keys.revoke(&name).map_err(refusal)?;
+        self.0
+            .agents
+            .unfinished(|task| task.order.header.principal == name)
+            .iter()
+            .for_each(|task| task.interrupt("its token was revoked"));
         self.0.hub.supervisor.dismiss(&name);
         Ok(())
     }

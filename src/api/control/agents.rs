@@ -1,18 +1,17 @@
-//! The control API's methods for agents and their sessions.
+//! The control API's methods for agents and their tasks.
 
 use super::Control;
 use super::service::refusal;
-use crate::agents::{AgentList, Answer, Attendant, Event, Job, Mode, Prompt, Seat, blocking};
-use crate::store::sessions::{Page, Query, Selection, Sessions, Summary, Tidied, Tidying};
+use crate::agents::{AgentList, Answer, Event, Prompt, Seat, Submission, Task};
+use crate::store::shelf::{Job, Mode, Report, Subject};
 use crate::supervisor::{Caller, Origin};
-use anyhow::Context;
 use jsonrpsee::PendingSubscriptionSink;
 use jsonrpsee::core::{RpcResult, SubscriptionResult, async_trait, to_json_raw_value};
 use jsonrpsee::proc_macros::rpc;
 use parking_lot::Mutex;
-use std::path::PathBuf;
 use std::sync::Arc;
 
+/// Where a method takes an `id`, its start will do.
 #[rpc(server, client)]
 pub trait AgentsApi {
     #[method(name = "agents", param_kind = map)]
@@ -25,41 +24,45 @@ pub trait AgentsApi {
     #[method(name = "checkJob", param_kind = map)]
     async fn check(&self, origin: Origin, job: Job) -> RpcResult<String>;
 
-    /// Runs one turn. Leaving interrupts it.
+    /// Runs a task that leaving cancels.
     #[subscription(name = "turn" => "turnEvent", unsubscribe = "leaveTurn", item = Event, param_kind = map)]
     async fn turn(&self, origin: Origin, job: Job) -> SubscriptionResult;
 
-    /// Answers an ask of this connection's turn.
-    #[method(name = "answer", param_kind = map)]
-    async fn answer(&self, ask: String, answer: Answer) -> RpcResult<bool>;
-
+    /// Cancels the task of this connection's `turn`.
     #[method(name = "interrupt", param_kind = map)]
     async fn interrupt(&self) -> RpcResult<()>;
 
-    #[method(name = "sessions", param_kind = map)]
-    async fn sessions(&self, query: Query) -> RpcResult<Page>;
+    /// Starts a task that outlives the connection and the daemon.
+    #[method(name = "submit", param_kind = map)]
+    async fn submit(&self, origin: Origin, job: Job) -> RpcResult<Report>;
 
-    /// A session by the start of its id, and its file, which may be too large for a message.
-    #[method(name = "session", param_kind = map)]
-    async fn session(&self, id: String) -> RpcResult<(Summary, PathBuf)>;
+    #[method(name = "task", param_kind = map)]
+    async fn task(&self, origin: Origin, id: String) -> RpcResult<Report>;
 
-    /// The owner's session in this workspace that was last active.
-    #[method(name = "lastSession", param_kind = map)]
-    async fn last_session(&self, origin: Origin, agent: Option<String>) -> RpcResult<Summary>;
+    #[subscription(name = "followTask" => "taskEvent", unsubscribe = "leaveTask", item = Event, param_kind = map)]
+    async fn follow(&self, origin: Origin, id: String) -> SubscriptionResult;
 
-    /// The sessions that `tidy` would act on.
-    #[method(name = "selectSessions", param_kind = map)]
-    async fn select(&self, tidying: Tidying, selection: Selection) -> RpcResult<Vec<String>>;
+    /// `need` is the id of what the task waits for.
+    #[method(name = "answer", param_kind = map)]
+    async fn answer(&self, need: String, answer: Answer) -> RpcResult<()>;
 
-    #[method(name = "tidySessions", param_kind = map)]
-    async fn tidy(&self, tidying: Tidying, selection: Selection) -> RpcResult<Tidied>;
+    #[method(name = "cancelTask", param_kind = map)]
+    async fn cancel(&self, origin: Origin, id: String) -> RpcResult<Report>;
 }
 
 /// One for each connection.
 pub(super) struct AgentService {
     control: Arc<Control>,
     seat: Arc<Seat>,
-    turn: Mutex<Option<Arc<Attendant>>>,
+    turn: Mutex<Option<Arc<Task>>>,
+}
+
+struct Attached(Arc<Task>);
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        self.0.interrupt("its command has ended");
+    }
 }
 
 impl AgentService {
@@ -67,12 +70,42 @@ impl AgentService {
         Self { control, seat: Arc::default(), turn: Mutex::default() }
     }
 
-    async fn stored<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Arc<Sessions>) -> anyhow::Result<T> + Send + 'static,
-    ) -> RpcResult<T> {
-        let sessions = self.control.agents.sessions.clone();
-        blocking(move || work(&sessions)).await.map_err(refusal)
+    async fn start(&self, origin: Origin, mut job: Job, seat: Arc<Seat>) -> RpcResult<Arc<Task>> {
+        let agents = &self.control.agents;
+        if let Some(start) = job.session_id {
+            job.session_id = Some(agents.resolve(Subject::Session, start).await.map_err(refusal)?);
+        }
+        agents
+            .submit(Caller::owner(origin), Submission { job, seat, ..Submission::default() })
+            .await
+            .map_err(refusal)
+    }
+
+    async fn find(&self, origin: Origin, start: String) -> RpcResult<Arc<Task>> {
+        let agents = &self.control.agents;
+        let id = agents.resolve(Subject::Task, start).await.map_err(refusal)?;
+        agents.task(&Caller::owner(origin), &id).await.map_err(refusal)
+    }
+}
+
+async fn stream(
+    pending: PendingSubscriptionSink,
+    found: RpcResult<Arc<Task>>,
+) -> SubscriptionResult {
+    let (sink, mut events) = match found {
+        Ok(task) => (pending.accept().await?, task.events(true)),
+        Err(error) => {
+            pending.reject(error).await;
+            return Ok(());
+        }
+    };
+    loop {
+        let event = tokio::select! {
+            () = sink.closed() => None,
+            event = events.recv() => event,
+        };
+        let Some(event) = event else { return Ok(()) };
+        sink.send(to_json_raw_value(&event)?).await?;
     }
 }
 
@@ -96,68 +129,49 @@ impl AgentsApiServer for AgentService {
         origin: Origin,
         job: Job,
     ) -> SubscriptionResult {
-        let sink = pending.accept().await?;
-        let (attendant, mut events) =
-            self.control.agents.start(Caller::owner(origin), job, self.seat.clone());
-        let _interrupts_on_leaving = attendant.interruption.clone().drop_guard();
-        *self.turn.lock() = Some(attendant);
-        loop {
-            let event = tokio::select! {
-                () = sink.closed() => None,
-                event = events.recv() => event,
-            };
-            let Some(event) = event else { return Ok(()) };
-            sink.send(to_json_raw_value(&event)?).await?;
-            if let Event::Done(_) = event {
-                return Ok(());
-            }
-        }
-    }
-
-    async fn answer(&self, ask: String, answer: Answer) -> RpcResult<bool> {
-        Ok(self.turn.lock().as_ref().is_some_and(|turn| turn.answer(&ask, answer)))
+        let started = self
+            .start(origin, Job { is_detached: false, key: None, ..job }, self.seat.clone())
+            .await;
+        let _attached = started.clone().map(Attached);
+        *self.turn.lock() = started.clone().ok();
+        stream(pending, started).await
     }
 
     async fn interrupt(&self) -> RpcResult<()> {
-        self.turn.lock().iter().for_each(|turn| turn.interruption.cancel());
+        self.turn.lock().iter().for_each(|turn| turn.interrupt("the user stopped it"));
         Ok(())
     }
 
-    async fn sessions(&self, query: Query) -> RpcResult<Page> {
-        self.stored(move |sessions| sessions.page(&query, |_| true)).await
+    async fn submit(&self, origin: Origin, job: Job) -> RpcResult<Report> {
+        Ok(self.start(origin, Job { is_detached: true, ..job }, Arc::default()).await?.report())
     }
 
-    async fn session(&self, id: String) -> RpcResult<(Summary, PathBuf)> {
-        self.stored(move |sessions| {
-            let id = sessions.resolve(&id)?;
-            Ok((
-                sessions.summary(&id)?,
-                sessions.path_of(&id).context("the session has been deleted")?,
-            ))
-        })
-        .await
+    async fn task(&self, origin: Origin, id: String) -> RpcResult<Report> {
+        Ok(self.find(origin, id).await?.report())
     }
 
-    async fn last_session(&self, origin: Origin, agent: Option<String>) -> RpcResult<Summary> {
-        let (caller, query) =
-            (Caller::owner(origin), Query { agent, limit: Some(200), ..Query::default() });
-        self.stored(move |sessions| {
-            let page = sessions.page(&query, |found| {
-                found.workspace == caller.workspace && found.principal == *caller.principal
-            })?;
-            page.sessions
-                .into_iter()
-                .max_by_key(|found| found.updated_at)
-                .context("there is no earlier session in this workspace")
-        })
-        .await
+    async fn follow(
+        &self,
+        pending: PendingSubscriptionSink,
+        origin: Origin,
+        id: String,
+    ) -> SubscriptionResult {
+        stream(pending, self.find(origin, id).await).await
     }
 
-    async fn select(&self, tidying: Tidying, selection: Selection) -> RpcResult<Vec<String>> {
-        self.stored(move |sessions| sessions.select(tidying, &selection)).await
+    async fn answer(&self, need: String, answer: Answer) -> RpcResult<()> {
+        let waiting = self
+            .control
+            .agents
+            .unfinished(|task| task.report().waiting.is_some_and(|waiting| waiting.id == need));
+        waiting
+            .first()
+            .ok_or_else(|| refusal("the task no longer waits for that"))?
+            .answer(Some(&need), answer)
+            .map_err(refusal)
     }
 
-    async fn tidy(&self, tidying: Tidying, selection: Selection) -> RpcResult<Tidied> {
-        self.stored(move |sessions| sessions.tidy(tidying, &selection)).await
+    async fn cancel(&self, origin: Origin, id: String) -> RpcResult<Report> {
+        Ok(self.find(origin, id).await?.cancel().await)
     }
 }

@@ -4,10 +4,14 @@ mod access;
 mod agents;
 mod arguments;
 mod catalog;
+mod records;
+mod schedules;
 mod service;
 mod transport;
 
 pub use agents::AgentsApiClient;
+pub use records::RecordsApiClient;
+pub use schedules::SchedulesApiClient;
 pub use service::Control;
 
 use crate::config::Exposure;
@@ -28,6 +32,14 @@ pub trait ControlApi {
 
     #[method(name = "stop", param_kind = map)]
     async fn stop(&self) -> RpcResult<()>;
+
+    /// A daemon that was started on demand then leaves as soon as nothing needs it.
+    #[method(name = "makeEphemeral", param_kind = map)]
+    async fn make_ephemeral(&self) -> RpcResult<()>;
+
+    /// Says whether it is leaving, which it is not while others use it.
+    #[method(name = "leaveIfEphemeral", param_kind = map)]
+    async fn leave_if_ephemeral(&self) -> RpcResult<bool>;
 
     /// Saves `entry` under `mcpServers`, and starts the server once to read its catalog.
     #[method(name = "add", param_kind = map)]

@@ -1,6 +1,8 @@
 //! What the control API does.
 
 use super::agents::{AgentService, AgentsApiServer};
+use super::records::RecordsApiServer;
+use super::schedules::SchedulesApiServer;
 use super::transport::Methods;
 use super::{
     AccessApiServer, ControlApiServer, NEEDS_CONFIRMATION, SearchRequest, Started, Status, Tools,
@@ -10,6 +12,7 @@ use crate::agents::Agents;
 use crate::api::keys::Keys;
 use crate::config::{Environment, Profile, did_you_mean, edit};
 use crate::hub::{Attachment, Consent, Hub, Matches, Session, Stop};
+use crate::schedules::Schedules;
 use crate::supervisor::{Caller, Failure, Kind, Link, Origin, PendingLogin, Server};
 use crate::wire::{Handler, Peer, Raw};
 use futures_util::future::join_all;
@@ -21,11 +24,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 /// The daemon, as far as its clients can see and steer it.
 pub struct Control {
     pub hub: Arc<Hub>,
     pub agents: Arc<Agents>,
+    pub schedules: Arc<Schedules>,
     pub url: String,
     /// What callers that send no environment get.
     pub environment: Arc<Environment>,
@@ -33,6 +38,9 @@ pub struct Control {
     pub started: Instant,
     pub stop: CancellationToken,
     pub is_outdated: AtomicBool,
+    pub is_ephemeral: AtomicBool,
+    /// Has a token for each connection to the socket.
+    pub connections: TaskTracker,
     pub keys: Keys,
     /// Logins that wait for a browser, by id.
     pub logins: Mutex<BTreeMap<String, (Arc<Link>, PendingLogin)>>,
@@ -51,6 +59,23 @@ impl Control {
         can_leave
     }
 
+    /// For one who has sent no environment. None if that token is no longer valid.
+    pub fn caller(&self, principal: &str) -> Option<Caller> {
+        match principal {
+            Caller::OWNER => Some(self.owner()),
+            token => Some(self.keys.named(token)?.caller(self.environment.clone())),
+        }
+    }
+
+    pub fn owner(&self) -> Caller {
+        Caller::owner(Origin { environment: self.environment.clone(), ..Origin::default() })
+    }
+
+    /// Whether an ephemeral daemon has no use but for so many connections.
+    pub fn has_served_its_turn(&self, connections: usize) -> bool {
+        self.is_ephemeral.load(Relaxed) && self.connections.len() <= connections && !self.has_work()
+    }
+
     pub fn has_work(&self) -> bool {
         self.hub.activity().calls > 0 || self.agents.are_working()
     }
@@ -60,6 +85,8 @@ impl Control {
             jsonrpsee::Methods::from(ControlApiServer::into_rpc(Service(self.clone())));
         methods
             .merge(AccessApiServer::into_rpc(Service(self.clone())))
+            .and_then(|()| methods.merge(RecordsApiServer::into_rpc(Service(self.clone()))))
+            .and_then(|()| methods.merge(SchedulesApiServer::into_rpc(Service(self.clone()))))
             .and_then(|()| methods.merge(AgentService::new(self.clone()).into_rpc()))
             .expect("the methods' names differ");
         Arc::new(Methods { methods, peer })
@@ -135,8 +162,10 @@ impl ControlApiServer for Service {
     async fn status(&self) -> RpcResult<Status> {
         let Control { hub, url, started, .. } = &*self.0;
         let shown = |server: &Arc<Server>| {
-            Some(server.status())
-                .filter(|status| !server.settings().is_built_in() || status.state != "stopped")
+            Some(server.status()).filter(|status| {
+                !(server.settings().is_built_in() || server.settings().is_inside())
+                    || status.state != "stopped"
+            })
         };
         Ok(Status {
             running: true,
@@ -145,10 +174,7 @@ impl ControlApiServer for Service {
             version: crate::VERSION.into(),
             home: hub.home.path().to_string_lossy().as_ref().into(),
             uptime_seconds: started.elapsed().as_secs(),
-            search: hub.search_status(Caller::owner(Origin {
-                environment: self.0.environment.clone(),
-                ..Origin::default()
-            })),
+            search: hub.search_status(self.0.owner()),
             clients: hub.activity().sessions,
             servers: hub.supervisor.all_servers().iter().filter_map(shown).collect(),
             problems: hub
@@ -162,6 +188,15 @@ impl ControlApiServer for Service {
     async fn stop(&self) -> RpcResult<()> {
         self.0.stop.cancel();
         Ok(())
+    }
+
+    async fn make_ephemeral(&self) -> RpcResult<()> {
+        self.0.is_ephemeral.store(self.0.is_on_demand, Relaxed);
+        Ok(())
+    }
+
+    async fn leave_if_ephemeral(&self) -> RpcResult<bool> {
+        Ok(self.0.has_served_its_turn(1).then(|| self.0.stop.cancel()).is_some())
     }
 
     async fn add(
@@ -193,11 +228,7 @@ impl ControlApiServer for Service {
             if url(&server).is_some()
                 && hub.supervisor.all_servers().iter().all(|other| url(other) != url(&server))
             {
-                let caller = Caller::owner(Origin {
-                    environment: self.0.environment.clone(),
-                    ..Origin::default()
-                });
-                _ = Link::new(server, caller.into(), false).log_out().await;
+                _ = Link::new(server, self.0.owner().into(), false).log_out().await;
             }
         }
         self.note_trust(|trust| _ = trust.added_in.remove(&name));
@@ -211,7 +242,9 @@ impl ControlApiServer for Service {
             return Ok(vec![started(&link, link.restart_here().await)]);
         }
         let mut links = self.links(&session, None)?;
-        links.retain(|link| !link.server.settings().is_built_in());
+        links.retain(|link| {
+            !link.server.settings().is_built_in() && !link.server.settings().is_inside()
+        });
         let outcomes = join_all(links.iter().map(|link| link.restart())).await;
         Ok(links.iter().zip(outcomes).map(|(link, outcome)| started(link, outcome)).collect())
     }

@@ -1,6 +1,6 @@
 //! Who gets in. Any web page can send requests to loopback, so that is checked like any address.
 
-use super::response::Refusal;
+use super::refusal::Refusal;
 use crate::api::keys::{Grant, Keys};
 use crate::config::{DaemonSettings, Home, random_id};
 use crate::platform::files;

@@ -1,7 +1,8 @@
 //! Streamable HTTP for clients of both eras, on one endpoint.
 
 use super::read_message;
-use super::response::{self, Exchange, Refusal, Response};
+use super::refusal::Refusal;
+use super::response::{self, Exchange, Response};
 use super::sessions::{Seat, Sessions};
 use crate::api::keys::Grant;
 use crate::supervisor::Kind;

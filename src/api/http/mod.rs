@@ -1,8 +1,10 @@
-//! The HTTP listener: MCP at `/mcp`, and the control API at `/rpc`.
+//! The HTTP listener: MCP at `/mcp`, the control API at `/rpc`, and REST at the other paths.
 
 mod gate;
 mod mcp;
+mod refusal;
 mod response;
+mod rest;
 mod sessions;
 
 pub use gate::Gate;
@@ -14,7 +16,8 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
-use response::{Exchange, Refusal, Response};
+use refusal::Refusal;
+use response::{Exchange, Response};
 use sessions::Sessions;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -47,9 +50,10 @@ pub async fn serve(listener: TcpListener, control: Arc<Control>, gate: Gate) {
 async fn attend(stream: TcpStream, site: Arc<Site>) {
     _ = stream.set_nodelay(true);
     let is_admitted = AtomicBool::new(false);
-    let service = hyper::service::service_fn(|request| async {
+    let service = hyper::service::service_fn(|request: Request<Incoming>| async {
+        let is_rpc = matches!(request.uri().path().split('/').nth(1), Some("mcp" | "rpc"));
         let response = site.route(request, &is_admitted).await;
-        Ok::<_, Infallible>(response.unwrap_or_else(Refusal::into_response))
+        Ok::<_, Infallible>(response.unwrap_or_else(|refusal| refusal.into_response(is_rpc)))
     });
     let connection = http1::Builder::new()
         .auto_date_header(false)
@@ -78,12 +82,12 @@ impl Site {
         is_admitted.store(true, Relaxed);
         match (path, request.method()) {
             _ if profile.is_some() => mcp::answer(&self.sessions, grant, request).await,
-            _ if grant.is_some() => {
-                Err(Refusal::new(StatusCode::FORBIDDEN, "this token is good for MCP only"))
+            ("/rpc", _) if grant.is_some() => {
+                Err(Refusal::new(StatusCode::FORBIDDEN, "this token is good for MCP and REST only"))
             }
             ("/rpc", &Method::POST) => Box::pin(self.control(request)).await,
             ("/rpc", _) => Err(Refusal::method("POST")),
-            _ => Err(Refusal::new(StatusCode::NOT_FOUND, "there is nothing here; MCP is at /mcp")),
+            _ => Box::pin(rest::answer(self.control.clone(), grant, request)).await,
         }
     }
 
@@ -98,6 +102,11 @@ impl Site {
 }
 
 async fn read_message(headers: &HeaderMap, body: Incoming) -> Result<Message, Refusal> {
+    Message::parse(read_json(headers, body).await?)
+        .map_err(|malformed| Refusal::rpc(malformed.outline.id, malformed.error))
+}
+
+async fn read_json(headers: &HeaderMap, body: Incoming) -> Result<bytes::Bytes, Refusal> {
     // A web page can send other types to any address without asking first.
     let content_type =
         headers.get(header::CONTENT_TYPE).and_then(|value| value.as_bytes().get(..16));
@@ -117,6 +126,5 @@ async fn read_message(headers: &HeaderMap, body: Incoming) -> Result<Message, Re
         true => Refusal::rpc(None, RpcError::new(code::PARSE, error)),
         false => oversized(),
     })?;
-    Message::parse(body.to_bytes())
-        .map_err(|malformed| Refusal::rpc(malformed.outline.id, malformed.error))
+    Ok(body.to_bytes())
 }

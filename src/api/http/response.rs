@@ -2,10 +2,10 @@
 
 use super::sessions::Seat;
 use crate::wire::era::Era;
-use crate::wire::{Message, Outbox, Raw, Reply, RpcError, code};
+use crate::wire::{Message, Outbox, Reply, code};
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
-use http::header::{self, HeaderName};
+use http::header;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full, StreamBody};
@@ -28,26 +28,33 @@ pub fn empty(status: StatusCode) -> Response {
     response
 }
 
-fn json(status: StatusCode, message: &Message) -> Response {
+pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = empty(status);
-    *response.body_mut() = Either::Left(message.encode().into());
-    response
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    *response.body_mut() = Either::Left(Full::new(body.into()));
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
+pub fn json(status: StatusCode, message: &Message) -> Response {
+    whole(status, "application/json", message.encode())
+}
+
 pub fn events(messages: impl Stream<Item = Message> + Send + 'static) -> Response {
-    let chunks = stream::unfold(Box::pin(messages), |mut messages| async move {
-        let chunk = match timeout(KEEP_ALIVE, messages.next()).await {
-            Ok(message) => {
-                let mut event = String::from("event: message\ndata: ");
-                message?.write(&mut event);
-                (event + "\n\n").into()
-            }
+    event_stream(messages.map(|message| {
+        let mut event = String::from("event: message\ndata: ");
+        message.write(&mut event);
+        event
+    }))
+}
+
+/// Each item has an event's lines.
+pub fn event_stream(events: impl Stream<Item = String> + Send + 'static) -> Response {
+    let chunks = stream::unfold(Box::pin(events), |mut events| async move {
+        let chunk = match timeout(KEEP_ALIVE, events.next()).await {
+            Ok(event) => (event? + "\n\n").into(),
             Err(_) => Bytes::from_static(b":\n\n"),
         };
-        Some((chunk, messages))
+        Some((chunk, events))
     });
     let frames = chunks.map(|chunk| Ok(Frame::data(chunk)));
     let mut response = Response::new(Either::Right(StreamBody::new(frames).boxed_unsync()));
@@ -107,7 +114,7 @@ impl Exchange {
     }
 }
 
-fn accepts_events(headers: &HeaderMap) -> bool {
+pub fn accepts_events(headers: &HeaderMap) -> bool {
     headers
         .get_all(header::ACCEPT)
         .iter()
@@ -140,39 +147,5 @@ impl Drop for Exchange {
         {
             runtime.spawn(reply.map(move |_| drop(seat)));
         }
-    }
-}
-
-/// A request that is turned away before it reaches the hub.
-pub struct Refusal(Box<Response>);
-
-impl Refusal {
-    pub fn new(status: StatusCode, message: impl std::fmt::Display) -> Self {
-        let outcome = Err(RpcError::new(code::INVALID_REQUEST, message));
-        Self(Box::new(json(status, &Message::Response { id: Raw::NULL, outcome })))
-    }
-
-    pub fn rpc(id: Option<Raw>, error: RpcError) -> Self {
-        let response = Message::Response { id: id.unwrap_or(Raw::NULL), outcome: Err(error) };
-        Self(Box::new(json(StatusCode::BAD_REQUEST, &response)))
-    }
-
-    pub fn unauthorized(message: &str) -> Self {
-        Self::new(StatusCode::UNAUTHORIZED, message)
-            .with(header::WWW_AUTHENTICATE, r#"Bearer realm="khabot""#)
-    }
-
-    pub fn method(allowed: &'static str) -> Self {
-        Self::new(StatusCode::METHOD_NOT_ALLOWED, format!("use {allowed}"))
-            .with(header::ALLOW, allowed)
-    }
-
-    fn with(mut self, name: HeaderName, value: &'static str) -> Self {
-        self.0.headers_mut().insert(name, HeaderValue::from_static(value));
-        self
-    }
-
-    pub fn into_response(self) -> Response {
-        *self.0
     }
 }

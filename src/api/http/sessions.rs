@@ -1,6 +1,6 @@
 //! The hub's sessions for HTTP clients. Many clients never say goodbye, so sessions expire.
 
-use super::response::Refusal;
+use super::refusal::Refusal;
 use crate::api::control::Control;
 use crate::api::keys::Grant;
 use crate::config::{Exposure, Profile, random_id};
@@ -143,19 +143,14 @@ impl Sessions {
             let mut pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
             pairs.find(|(key, _)| key == name).map(|(_, value)| value)
         };
-        if let Some(Grant { token, limiter, .. }) = grant.map(|grant| &**grant) {
+        if let Some(grant @ Grant { token, .. }) = grant.map(|grant| &**grant) {
             if named.is_some_and(|name| name != token.profile) {
                 return Err(Refusal::new(
                     StatusCode::FORBIDDEN,
                     format!("this token is for the profile `{}`", token.profile),
                 ));
             }
-            let caller = Caller::new(token.name.as_str().into(), origin(token.workspace.clone()));
-            return Ok(Caller {
-                profile: Some(token.profile.clone()),
-                limiter: Some(limiter.clone()),
-                ..caller
-            });
+            return Ok(grant.caller(self.control.environment.clone()));
         }
         let profile = named.as_deref().unwrap_or(Profile::DEFAULT);
         self.control

@@ -1,13 +1,12 @@
 //! `khabot chat`: a conversation at the terminal.
 
 use super::display::{Display, Style};
-use super::{Options, exit_code, follow};
-use crate::agents::{Job, Mode};
-use crate::api::control::AgentsApiClient;
+use super::{Options, exit_code, take_turn};
+use crate::api::control::{AgentsApiClient, RecordsApiClient};
 use crate::cli::control_client::{self, explain};
 use crate::cli::{output, sessions};
 use crate::config::Home;
-use crate::store::sessions::{Message, Record, Role, reading};
+use crate::store::shelf::{Job, Message, Mode, Record, Role, reading};
 use anyhow::Result;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
@@ -33,7 +32,7 @@ pub async fn run(home: &Home, Args { agent, options }: Args) -> Result<ExitCode>
     let (origin, job) = options.job(home, &client, agent).await?;
     let is_terminal = std::io::stdin().is_terminal();
     let mut job = Job { mode: Mode::Chat, can_ask: is_terminal, ..job };
-    let mut editor = super::editor(is_terminal)?;
+    let mut editor = super::asking::editor(is_terminal)?;
     // A missing agent or key is better told before the user has written anything.
     match job.session_id.clone() {
         Some(id) => recap(&client.session(id).await.map_err(explain)?.1, &mut editor, is_terminal)?,
@@ -62,9 +61,9 @@ pub async fn run(home: &Home, Args { agent, options }: Args) -> Result<ExitCode>
                     client = control_client::or_start(home)?;
                 }
                 let turn = Job { input, ..job.clone() };
-                match follow(&client, &origin, turn, &mut display).await {
-                    Ok(outcome) if outcome.cause.is_some() && !is_terminal => {
-                        code = exit_code(&outcome)
+                match take_turn(&client, &origin, turn, &mut display).await {
+                    Ok(report) if report.outcome.cause.is_some() && !is_terminal => {
+                        code = exit_code(&report)
                     }
                     Err(error) if is_terminal => output::note(format_args!("error: {error:#}")),
                     outcome => _ = outcome?,

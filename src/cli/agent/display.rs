@@ -1,8 +1,8 @@
 //! Shows a turn as it runs.
 
-use crate::agents::{Cause, Event};
+use crate::agents::Event;
 use crate::cli::output;
-use crate::hub::Petition;
+use crate::store::shelf::{Refusal, Status};
 use anyhow::Result;
 use std::io::{IsTerminal, Write};
 
@@ -21,8 +21,6 @@ pub struct Display {
     style: Style,
     /// Its id and its agent.
     pub session: Option<(String, String)>,
-    /// The asks that nobody was there to answer.
-    pub refused: Vec<Petition>,
     /// What the model has said since its last call.
     text: String,
     is_thinking: bool,
@@ -30,7 +28,7 @@ pub struct Display {
 
 impl Display {
     pub fn new(style: Style) -> Self {
-        Self { style, session: None, refused: Vec::new(), text: String::new(), is_thinking: false }
+        Self { style, session: None, text: String::new(), is_thinking: false }
     }
 
     pub fn resume_hint(&self) -> String {
@@ -45,6 +43,7 @@ impl Display {
             Event::Reasoning { .. } if std::mem::replace(&mut self.is_thinking, true) => {
                 return Ok(());
             }
+            Event::Status { waiting: None, .. } => return Ok(()),
             Event::Retry { .. } | Event::Done(_) => self.end_text(false)?,
             _ => self.end_text(true)?,
         }
@@ -62,26 +61,21 @@ impl Display {
             Event::Result { is_error, text, .. } => {
                 self.progress(&format!("  {} {text}", if *is_error { "✗" } else { "←" }))
             }
-            Event::Refused { petition }
-                if self.refused.iter().all(|other| other.question != petition.question) =>
-            {
-                output::note(format_args!(
-                    "warning: refused, as there is no terminal to ask: {}\nhint: {}",
-                    petition.question,
-                    remedy(petition)
-                ));
-                self.refused.push(petition.clone());
-            }
+            Event::Refused(refusal) => output::note(format_args!(
+                "warning: refused, as there is no terminal to ask: {}\nhint: {}",
+                refusal.question,
+                remedy(refusal)
+            )),
             Event::Compacted { before, after } => {
                 self.progress(&format!("compacted from about {before} tokens to {after}"))
             }
             Event::Warning { text } => output::note(format_args!("warning: {text}")),
-            Event::Done(outcome) if outcome.cause == Some(Cause::Interrupted) => {
-                output::note("Interrupted.")
-            }
-            Event::Done(outcome) => {
-                outcome.error.iter().for_each(|error| output::note(format_args!("error: {error}")))
-            }
+            Event::Done(report) => match (report.summary.status, &report.summary.error) {
+                (Status::Canceled, Some(why)) => output::note(format_args!("Interrupted: {why}.")),
+                (_, error) => {
+                    error.iter().for_each(|error| output::note(format_args!("error: {error}")))
+                }
+            },
             _ => {}
         }
         Ok(())
@@ -121,8 +115,8 @@ impl Display {
     }
 }
 
-fn remedy(petition: &Petition) -> String {
-    let flags = petition
+fn remedy(refusal: &Refusal) -> String {
+    let flags = refusal
         .rules
         .iter()
         .filter_map(|rule| Some(format!("--allow {}", shlex::try_quote(rule).ok()?)));

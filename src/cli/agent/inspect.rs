@@ -1,10 +1,11 @@
 //! `khabot agents` and `khabot prompt`.
 
-use crate::agents::{DEFAULT_AGENT, Mode, tokens};
+use crate::agents::{DEFAULT_AGENT, tokens};
 use crate::api::control::AgentsApiClient;
 use crate::cli::control_client::{self, explain};
 use crate::cli::{Format, Place, output};
 use crate::config::Home;
+use crate::store::shelf::Mode;
 use anyhow::Result;
 use std::process::ExitCode;
 

@@ -1,23 +1,23 @@
 //! The commands that run agents, and those that show them.
 
+mod asking;
 pub mod chat;
 mod display;
 pub mod inspect;
 pub mod run;
+pub mod tasks;
 
 use super::control_client::explain;
 use super::{Place, output};
-use crate::agents::{Answer, Cause, Event, Job, Outcome};
-use crate::api::control::AgentsApiClient;
+use crate::agents::Event;
+use crate::api::control::{AgentsApiClient, RecordsApiClient};
 use crate::config::{Home, Rule};
-use crate::hub::Petition;
+use crate::store::shelf::{Cause, Job, Report, Status};
 use crate::supervisor::{Caller, Origin};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use display::Display;
-use jsonrpsee::core::client::Client;
-use rustyline::error::ReadlineError;
-use rustyline::{Behavior, DefaultEditor};
+use jsonrpsee::core::client::{Client, Subscription};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use tokio::signal::unix::{SignalKind, signal};
@@ -97,75 +97,74 @@ impl Options {
 }
 
 /// Runs one turn to its end. Ctrl-C interrupts it, and a second one gives up waiting for that.
-async fn follow(
+async fn take_turn(
     client: &Client,
     origin: &Origin,
     job: Job,
     display: &mut Display,
-) -> Result<Outcome> {
-    let (mut interrupts, mut is_interrupted) = (signal(SignalKind::interrupt())?, false);
-    let mut events = client.turn(origin.clone(), job).await.map_err(explain)?;
+) -> Result<Report> {
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let events = client.turn(origin.clone(), job).await.map_err(explain)?;
+    let interruptions = async {
+        interrupts.recv().await;
+        client.interrupt().await.map_err(explain)?;
+        interrupts.recv().await;
+        bail!("interrupted")
+    };
+    tokio::select! {
+        report = follow(client, events, display, true) => report,
+        failure = interruptions => failure,
+    }
+}
+
+/// Shows a task until its end, and if `answers` puts what it waits for to the user.
+async fn follow(
+    client: &Client,
+    mut events: Subscription<Event>,
+    display: &mut Display,
+    answers: bool,
+) -> Result<Report> {
     loop {
-        let event = tokio::select! {
-            event = events.next() => event,
-            _ = interrupts.recv() => {
-                ensure!(!std::mem::replace(&mut is_interrupted, true), "interrupted");
-                client.interrupt().await.map_err(explain)?;
-                continue;
-            }
-        };
-        let event = event.with_context(|| {
+        let event = events.next().await.with_context(|| {
             format!("the daemon stopped during the turn{}", display.resume_hint())
         })??;
         display.show(&event)?;
         match event {
-            Event::Done(outcome) => return Ok(outcome),
-            Event::Ask { id, petition } => match ask(&petition)? {
-                Some(answer) => _ = client.answer(id, answer).await.map_err(explain)?,
+            Event::Done(report) => return Ok(*report),
+            Event::Status { waiting: Some(waiting), .. } if answers => match asking::ask(&waiting)?
+            {
+                Some(answer) => output::warnings(
+                    client
+                        .answer(waiting.id, answer)
+                        .await
+                        .err()
+                        .map(|error| explain(error).to_string())
+                        .as_slice(),
+                ),
                 None => client.interrupt().await.map_err(explain)?,
             },
+            Event::Status { waiting: Some(waiting), .. } => {
+                output::note(format_args!("waiting: {}", waiting.message))
+            }
             _ => {}
         }
     }
 }
 
-fn editor(is_terminal: bool) -> Result<DefaultEditor> {
-    // It writes to the terminal itself, as stdout may be redirected.
-    let behavior = if is_terminal { Behavior::PreferTerm } else { Behavior::Stdio };
-    Ok(DefaultEditor::with_config(rustyline::Config::builder().behavior(behavior).build())?)
-}
-
-/// None for Ctrl-C.
-fn ask(petition: &Petition) -> Result<Option<Answer>> {
-    let rules = petition.rules.join("`, `");
-    let always = match petition.can_be_allowed {
-        _ if rules.is_empty() => String::new(),
-        true => format!(", [a]lways (saves `{rules}` under `allow`)"),
-        false => ", [a]lways in this chat".into(),
-    };
-    output::note(&petition.question);
-    // What was typed before the question appeared is no answer to it.
-    _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-    let mut editor = editor(true)?;
-    loop {
-        let line = match editor.readline(&output::inert(&format!("[y]es once{always}, or [N]o? ")))
-        {
-            Err(ReadlineError::Interrupted | ReadlineError::Eof) => return Ok(None),
-            line => line?.trim().to_lowercase(),
-        };
-        match &*line {
-            "y" | "yes" | "o" | "once" => return Ok(Some(Answer::Once)),
-            "a" | "always" if !always.is_empty() => return Ok(Some(Answer::Always)),
-            "" | "n" | "no" => return Ok(Some(Answer::No)),
-            _ => {}
-        }
+/// What a command that has waited for a task prints.
+fn conclude(report: &Report, json: bool) -> Result<ExitCode> {
+    if json {
+        output::json(report)?;
+    } else if report.summary.status == Status::Finished {
+        output::line(&report.outcome.output)?;
     }
+    Ok(exit_code(report))
 }
 
-fn exit_code(outcome: &Outcome) -> ExitCode {
-    ExitCode::from(match outcome.cause {
-        None => 0,
-        Some(Cause::Error) => 1,
+fn exit_code(report: &Report) -> ExitCode {
+    ExitCode::from(match report.outcome.cause {
+        None if report.summary.status == Status::Finished => 0,
+        None | Some(Cause::Error) => 1,
         Some(Cause::Limit) => 4,
         Some(Cause::Hook) => 5,
         Some(Cause::Interrupted) => INTERRUPTED,

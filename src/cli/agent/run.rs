@@ -1,14 +1,16 @@
 //! `khabot run`: one job, with the answer on stdout.
 
 use super::display::{Display, Style};
-use super::{Options, exit_code, follow};
-use crate::agents::Job;
-use crate::api::control::AccessApiClient;
+use super::{Options, conclude, take_turn, tasks};
+use crate::api::control::{AccessApiClient, AgentsApiClient, ControlApiClient};
 use crate::cli::control_client::{self, explain};
 use crate::cli::{Format, output};
 use crate::config::Home;
+use crate::store::shelf::Job;
 use anyhow::{Context, Result, ensure};
+use jsonrpsee::core::client::Client;
 use std::io::{IsTerminal, Read};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -25,6 +27,15 @@ pub struct Args {
     /// [default: default]
     #[arg(short, long)]
     agent: Option<String>,
+    /// Show the agent a file of the workspace.
+    #[arg(short, long = "file", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print the task's id and return. It goes on, through restarts too.
+    #[arg(short, long)]
+    detach: bool,
+    /// Leave no daemon behind, unless one was running before.
+    #[arg(long, conflicts_with = "detach")]
+    ephemeral: bool,
     /// Trust this project's .khabot/ as it is now, as `khabot trust --yes` does.
     #[arg(long)]
     trust: bool,
@@ -37,17 +48,42 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(
-    home: &Home,
-    Args { words, input, agent, trust, quiet, options, format }: Args,
-) -> Result<ExitCode> {
-    let given = input.unwrap_or_else(|| words.join(" "));
+pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
+    let (input, is_ephemeral) = (input(&args).await?, args.ephemeral);
+    let is_own = is_ephemeral && control_client::if_running(home)?.is_none();
+    let client = control_client::or_start(home)?;
+    if is_own {
+        client.make_ephemeral().await.map_err(explain)?;
+    }
+    let outcome = work(home, &client, input, args).await;
+    // It may stop before its answer is out.
+    if is_ephemeral && client.leave_if_ephemeral().await.unwrap_or(true) {
+        client.on_disconnect().await;
+    }
+    outcome
+}
+
+async fn input(Args { words, input, .. }: &Args) -> Result<String> {
+    let given = input.clone().unwrap_or_else(|| words.join(" "));
     let parts = [if given == "-" { "" } else { &given }, &piped().await?];
     let input =
         Vec::from_iter(parts.into_iter().filter(|part| !part.trim().is_empty())).join("\n\n");
     ensure!(!input.is_empty(), "there is no input\nhint: pass --input TEXT, or pipe it in");
-    let client = control_client::or_start(home)?;
-    let (origin, job) = options.job(home, &client, agent).await?;
+    Ok(input)
+}
+
+async fn work(
+    home: &Home,
+    client: &Client,
+    input: String,
+    Args { agent, files, detach, trust, quiet, options, format, .. }: Args,
+) -> Result<ExitCode> {
+    let (origin, job) = options.job(home, client, agent).await?;
+    let files = files
+        .iter()
+        .map(|file| Ok(std::path::absolute(file)?.to_string_lossy().into()))
+        .collect::<Result<_>>()?;
+    let job = Job { input, files, ..job };
     if trust {
         let review = client.review(origin.clone()).await.map_err(explain)?;
         if !review.is_trusted {
@@ -57,17 +93,15 @@ pub async fn run(
                 .map_err(explain)?;
         }
     }
+    if detach {
+        return tasks::announce(
+            &client.submit(origin, Job { can_ask: true, ..job }).await.map_err(explain)?,
+            format.json,
+        );
+    }
     let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
     let mut display = Display::new(if quiet { Style::Quiet } else { Style::Progress });
-    let outcome = follow(&client, &origin, Job { input, can_ask, ..job }, &mut display).await?;
-    if format.json {
-        let mut report = serde_json::to_value(&outcome)?;
-        report["refused"] = serde_json::to_value(display.refused)?;
-        output::json(&report)?;
-    } else if outcome.cause.is_none() {
-        output::line(&outcome.output)?;
-    }
-    Ok(exit_code(&outcome))
+    conclude(&take_turn(client, &origin, Job { can_ask, ..job }, &mut display).await?, format.json)
 }
 
 async fn piped() -> Result<String> {

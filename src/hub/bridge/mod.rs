@@ -3,6 +3,7 @@
 //! A call is one future that may `ask` its client things. For a legacy client a question is a
 //! request. For a modern one the future is parked, and the question is a result.
 
+mod own_tasks;
 mod parking;
 mod questions;
 mod results;

@@ -14,6 +14,7 @@ use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 const LONGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
 const MAX_TASKS: usize = 100_000;
@@ -90,6 +91,9 @@ impl Session {
         }
         let id = request.params.string("taskId").unwrap_or_default().into_owned();
         let principal = self.state.lock().caller.principal.clone();
+        if !self.hub.tasks.0.lock().contains_key(&id) {
+            return self.steer_own_task(inquiry, method, &id, &request.params).await;
+        }
         let (mut call, backend, limit) = {
             let tasks = self.hub.tasks.0.lock();
             let task = tasks.get(&id).filter(|task| task.principal == principal);
@@ -125,7 +129,10 @@ impl Session {
         mut task: Raw,
     ) -> Result<Outcome, Setback> {
         let id = Object::default().with("taskId", task.member("taskId").unwrap_or(Raw::NULL));
-        let mut unfinished = CancelOnDrop(Some((&lease.backend, id.clone())));
+        let mut unfinished = CancelOnDrop(
+            Some((&lease.backend, id.clone())),
+            errand.lineage.is_some().then_some(&self.hub.stopping),
+        );
         let send = async |method, params| {
             self.exchange(errand, lease, method, params)
                 .await
@@ -189,11 +196,14 @@ impl Session {
 }
 
 /// Cancelling the call, or giving up on it, cancels its task.
-struct CancelOnDrop<'a>(Option<(&'a Backend, Object)>);
+/// An agent's task outlives a daemon that stops, as the next one attaches to it again.
+struct CancelOnDrop<'a>(Option<(&'a Backend, Object)>, Option<&'a CancellationToken>);
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if let Some((backend, id)) = self.0.take() {
+        if let Some((backend, id)) =
+            self.0.take().filter(|_| !self.1.is_some_and(CancellationToken::is_cancelled))
+        {
             backend.ask_as(extension(), "tasks/cancel", id).uncancellable();
         }
     }

@@ -6,7 +6,7 @@ use crate::supervisor::connection::Connection;
 use crate::supervisor::handshake;
 use crate::supervisor::inbox::Inbox;
 use crate::supervisor::{Catalog, Failure};
-use crate::wire::era::Era;
+use crate::wire::era::{self, Era};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::oneshot;
@@ -111,6 +111,12 @@ impl Instance {
             let connection = connection.map_err(|error| format!("cannot start: {error:#}"))?;
             let shaken = handshake::shake(&connection, &inbox, last_seen).await;
             match (shaken, connection.peer.closed_because()) {
+                (Ok(greeting), _)
+                    if era::hub_id(&greeting.capabilities).as_deref()
+                        == Some(&self.server.common.hub_id) =>
+                {
+                    return Err("is this very hub, and khabot cannot be one of its own servers\nhint: remove its entry from the settings".into());
+                }
                 (Ok(greeting), _) => {
                     break Arc::new(Backend::new(connection, greeting, inbox));
                 }

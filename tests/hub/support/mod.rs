@@ -4,6 +4,7 @@ mod client;
 mod files;
 mod http;
 mod model;
+mod tasks;
 mod terminal;
 
 pub use client::{Client, Era, Transport, text};

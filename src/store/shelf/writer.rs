@@ -1,6 +1,6 @@
-//! A session's file, while one turn holds it. All of this waits for the disk.
+//! A file, while a turn or a task holds it. All of this waits for the disk.
 
-use super::record::{Line, Record};
+use super::record::Line;
 use super::{Hold, reading};
 use crate::platform::files;
 use anyhow::{Context, Result};
@@ -9,7 +9,7 @@ use std::io::{Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-pub struct Transcript {
+pub struct Writer {
     hold: Hold,
     file: File,
     pub path: PathBuf,
@@ -17,19 +17,19 @@ pub struct Transcript {
     is_new: bool,
 }
 
-impl Transcript {
+impl Writer {
     pub(super) fn create(hold: Hold) -> Result<Self> {
-        files::create_private_folder(&hold.sessions.folder)?;
+        files::create_private_folder(&hold.shelf.folder)?;
         Self::open(hold, true)
     }
 
     /// Gives `take` each line, and says what was damaged.
     pub(super) fn resume(hold: Hold, take: impl FnMut(Line)) -> Result<(Self, Option<String>)> {
-        let found = hold.sessions.path_of(&hold.id).context("the session has been deleted")?;
+        let found = hold.shelf.path_of(&hold.id)?;
         let progress = reading::each_line(&found, 0, take)?;
         if reading::is_archived(&found) {
             let mut archive = reading::open(&found, 0)?.take(progress.offset);
-            files::fill_durably(&hold.sessions.plain_path(&hold.id), |file| {
+            files::fill_durably(&hold.shelf.plain_path(&hold.id), |file| {
                 std::io::copy(&mut archive, file).map(drop)
             })?;
             match progress.damaged.is_empty() {
@@ -37,15 +37,15 @@ impl Transcript {
                 false => std::fs::rename(&found, found.with_extension("gz.damaged"))?,
             }
         }
-        let transcript = Self::open(hold, false)?;
-        transcript
+        let writer = Self::open(hold, false)?;
+        writer
             .mend_end(progress.offset)
-            .with_context(|| format!("cannot write {}", transcript.path.display()))?;
-        Ok((transcript, progress.warning(&found)))
+            .with_context(|| format!("cannot write {}", writer.path.display()))?;
+        Ok((writer, progress.warning(&found)))
     }
 
     fn open(hold: Hold, is_new: bool) -> Result<Self> {
-        let path = hold.sessions.plain_path(&hold.id);
+        let path = hold.shelf.plain_path(&hold.id);
         let file = files::open_for_appending(&path)
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Self { hold, file, path, is_new })
@@ -63,39 +63,34 @@ impl Transcript {
         }
     }
 
-    /// All of `records` or none, and on disk when it returns if `is_durable`.
-    pub fn append(
-        &mut self,
-        records: Vec<Record>,
-        blobs: &[Vec<u8>],
-        is_durable: bool,
-    ) -> Result<()> {
-        let (sessions, at, mut bytes) = (&self.hold.sessions, jiff::Timestamp::now(), Vec::new());
-        for record in records {
-            serde_json::to_writer(&mut bytes, &Line { at, record })?;
+    /// All of `lines` or none, and on disk when it returns if `is_durable`.
+    pub fn append(&mut self, lines: &[Line], blobs: &[Vec<u8>], is_durable: bool) -> Result<()> {
+        let (shelf, mut bytes) = (&self.hold.shelf, Vec::new());
+        for line in lines {
+            serde_json::to_writer(&mut bytes, line)?;
             bytes.push(b'\n');
         }
-        let _not_swept = sessions.sweeping.read();
-        blobs.iter().try_for_each(|blob| sessions.blobs.put(blob))?;
+        let _not_swept = shelf.sweeping.read();
+        blobs.iter().try_for_each(|blob| shelf.blobs.put(blob))?;
         let length = self.file.metadata()?.len();
         let mut write = || {
             self.file.write_all(&bytes).inspect_err(|_| _ = self.file.set_len(length))?;
             if is_durable {
                 self.file.sync_data()?;
                 if std::mem::take(&mut self.is_new) {
-                    files::sync_folder(&sessions.folder)?;
+                    files::sync_folder(&shelf.folder)?;
                 }
             }
             std::io::Result::Ok(())
         };
         let written = write();
-        sessions.note_change(&self.hold.id);
+        shelf.note_change(&self.hold.id);
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
 }
 
-impl Drop for Transcript {
-    /// A session in which nothing could be written is none.
+impl Drop for Writer {
+    /// A file in which nothing could be written is none.
     fn drop(&mut self) {
         if self.is_new && self.file.metadata().is_ok_and(|file| file.len() == 0) {
             _ = std::fs::remove_file(&self.path);

@@ -81,7 +81,7 @@ pub fn each_line(path: &Path, offset: u64, mut take: impl FnMut(Line)) -> Result
             progress.damaged.extend((!bytes.trim_ascii().is_empty()).then_some(number));
             continue;
         };
-        if let Record::Session(header) = &line.record {
+        if let Some(header) = line.record.header() {
             ensure!(
                 header.format <= FORMAT,
                 "{} has format {}, from a newer khabot",
@@ -93,6 +93,13 @@ pub fn each_line(path: &Path, offset: u64, mut take: impl FnMut(Line)) -> Result
         take(line);
     }
     Ok(progress)
+}
+
+/// The first line, and no more.
+pub fn first_line(path: &Path) -> Result<Option<Line>> {
+    let mut bytes = Vec::new();
+    open(path, 0)?.read_until(b'\n', &mut bytes)?;
+    Ok(parse(&bytes))
 }
 
 fn parse(bytes: &[u8]) -> Option<Line> {

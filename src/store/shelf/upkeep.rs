@@ -5,7 +5,7 @@
 
 use super::index::{Index, Stamp};
 use super::summary::Digest;
-use super::{Holder, Sessions, id_of};
+use super::{Shelf, id_of};
 use crate::platform::files;
 use anyhow::{Context, Result, anyhow};
 use foldhash::HashSet;
@@ -25,7 +25,7 @@ fn stamp(file: &Metadata) -> Stamp {
     (u128::from(file.len()) << 64 | u128::from(time as u64)).to_be_bytes()
 }
 
-impl Sessions {
+impl Shelf {
     /// An index that fails in any way is thrown away, and `read` is tried on a new one.
     pub(super) fn indexed<T>(&self, read: impl Fn(&Index) -> Result<T>) -> Result<T> {
         let mut kept = self.index.lock();
@@ -34,7 +34,10 @@ impl Sessions {
             outcome.unwrap_or_else(|_| Err(anyhow!("it is damaged"))).inspect_err(|_| *kept = None)
         };
         attempt(&mut kept).or_else(|error| {
-            tracing::warn!("the index of sessions is built again, as it cannot be used: {error:#}");
+            tracing::warn!(
+                "the index of {}s is built again, as it cannot be used: {error:#}",
+                self.subject.name()
+            );
             _ = std::fs::remove_dir_all(&self.index_path)
                 .or_else(|_| std::fs::remove_file(&self.index_path));
             attempt(&mut kept)
@@ -84,7 +87,7 @@ impl Sessions {
     }
 
     fn summarise(&self, index: &Index, id: &str, earlier: Option<Digest>) -> Result<()> {
-        let is_held = self.held.lock().get(id) == Some(&Holder::Turn);
+        let is_held = self.is_being_written(id);
         let read = |path: std::path::PathBuf| {
             let file = path.metadata()?;
             let can_go_on = |earlier: &Digest| {
@@ -98,6 +101,7 @@ impl Sessions {
         index.set(
             id,
             self.path_of(id)
+                .ok()
                 .and_then(|path| read(path).inspect_err(|error| tracing::warn!("{error:#}")).ok()),
         )
     }

@@ -1,6 +1,8 @@
-//! The lines of a transcript. Each thing is written once, and later lines only refer to it.
+//! The lines of a session's file, and of a task's. Each thing is written once, and later lines only refer to it.
 
+use super::task::{Order, Outcome, Waiting};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -19,7 +21,7 @@ pub struct Line {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Record {
-    /// The first line.
+    /// A session's first line.
     Session(Header),
     Status(Change),
     Prompt(Prefix),
@@ -33,6 +35,22 @@ pub enum Record {
     },
     Message(Message),
     Compaction(Compaction),
+    /// This and the rest are a task's.
+    Task(Box<Order>),
+    /// Of one whose input is not stored here.
+    Title {
+        text: String,
+    },
+    /// So far, its children included.
+    Spent {
+        iterations: usize,
+        usage: Usage,
+    },
+    Child {
+        id: String,
+        usage: Usage,
+    },
+    Outcome(Outcome),
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -43,9 +61,13 @@ pub struct Header {
     pub agent: String,
     pub principal: String,
     pub workspace: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     #[default]
@@ -57,11 +79,16 @@ pub enum Status {
     Canceled,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Change {
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// In a session: the task whose turn this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
 }
 
 /// What every request starts with, as the names of two blobs.
@@ -84,7 +111,7 @@ pub struct Compaction {
     pub usage: Usage,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Message {
     /// Its place in the session, from 0.
@@ -111,7 +138,7 @@ pub struct Message {
     pub usage: Option<Usage>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     #[default]
@@ -122,7 +149,7 @@ pub enum Role {
     Reminder,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Image {
     pub mime_type: String,
@@ -133,7 +160,7 @@ pub struct Image {
 }
 
 /// A part of a model's reasoning, as its provider wants it back.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Thought {
     Text(String),
@@ -141,7 +168,7 @@ pub enum Thought {
     Opaque(Value),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
@@ -152,7 +179,7 @@ pub struct ToolCall {
 }
 
 /// In tokens. The input includes what was read from the cache.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
     pub input_tokens: usize,
@@ -172,15 +199,24 @@ impl Status {
 
 impl Usage {
     pub fn total(self) -> usize {
-        self.input_tokens + self.output_tokens
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    /// What has been used since it was `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            cached_tokens: self.cached_tokens.saturating_sub(earlier.cached_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+        }
     }
 }
 
 impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
-        self.input_tokens += other.input_tokens;
-        self.cached_tokens += other.cached_tokens;
-        self.output_tokens += other.output_tokens;
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
     }
 }
 
@@ -199,7 +235,30 @@ impl Message {
     }
 }
 
+impl Line {
+    pub fn now(record: Record) -> Self {
+        Self { at: Timestamp::now(), record }
+    }
+}
+
 impl Record {
+    pub fn header(&self) -> Option<&Header> {
+        match self {
+            Self::Session(header) => Some(header),
+            Self::Task(order) => Some(&order.header),
+            _ => None,
+        }
+    }
+
+    /// A task that will never be taken up again has its input only in its session, which a hook can keep it from.
+    pub fn drop_needless_input(&mut self) {
+        if let Self::Task(order) = self
+            && !order.job.is_detached
+        {
+            (order.job.input, order.job.images) = Default::default();
+        }
+    }
+
     pub fn blobs(&self) -> Vec<&str> {
         match self {
             Self::Prompt(prefix) => vec![&prefix.system, &prefix.tools],

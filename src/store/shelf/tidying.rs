@@ -1,6 +1,6 @@
-//! Archives and deletes sessions.
+//! Archives and deletes sessions or tasks.
 
-use super::{Holder, Query, Sessions, reading};
+use super::{Holder, Query, Shelf, reading};
 use crate::platform::files;
 use anyhow::Result;
 use flate2::write::GzEncoder;
@@ -16,18 +16,21 @@ pub enum Tidying {
     Delete,
 }
 
-/// Sessions by their ids, or else all that the query has and that have lain still since a time.
+/// By their ids, or else all that the query has and that have lain still since a time.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selection {
     pub ids: Vec<String>,
     pub query: Query,
     pub idle_since: Option<Timestamp>,
+    /// Only this schedule's, or with none those of all but the schedules in `except`.
+    pub schedule: Option<String>,
+    pub except: Vec<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Tidied {
-    pub sessions: Vec<String>,
+    pub ids: Vec<String>,
     /// Why others were left as they are.
     pub problems: Vec<String>,
 }
@@ -38,12 +41,12 @@ impl Tidying {
     }
 }
 
-impl Sessions {
+impl Shelf {
     /// The ids that `tidy` would act on. A session in the middle of a turn is never chosen by age.
     pub fn select(
         &self,
         tidying: Tidying,
-        Selection { ids, query, idle_since }: &Selection,
+        Selection { ids, query, idle_since, schedule, except }: &Selection,
     ) -> Result<Vec<String>> {
         let Some(time) = *idle_since else {
             return Ok(ids
@@ -61,18 +64,30 @@ impl Sessions {
             let mut ids = Vec::new();
             for found in index.matching(&query) {
                 let found = found?;
-                if found.updated_at < time
+                let is_its = if schedule.is_some() {
+                    found.schedule == *schedule
+                } else {
+                    found.schedule.iter().all(|own| !except.contains(own))
+                };
+                if is_its
+                    && found.updated_at < time
                     && found.status.is_over()
                     && !(found.is_archived && tidying == Tidying::Archive)
                 {
-                    ids.push(found.session_id);
+                    ids.push(found.id().into());
                 }
             }
             Ok(ids)
         })
     }
 
-    pub fn tidy(self: &Arc<Self>, tidying: Tidying, selection: &Selection) -> Result<Tidied> {
+    /// `in_use` are those that a task is yet to write to.
+    pub fn tidy(
+        self: &Arc<Self>,
+        tidying: Tidying,
+        selection: &Selection,
+        in_use: impl Fn(&str) -> bool,
+    ) -> Result<Tidied> {
         let (mut tidied, mut blobs) = (Tidied::default(), BTreeSet::new());
         for id in self.select(tidying, selection)? {
             let digest = self.indexed(|index| index.get(&id))?.unwrap_or_default();
@@ -80,7 +95,10 @@ impl Sessions {
             if selection.idle_since.is_some_and(|time| digest.summary.updated_at >= time) {
                 continue;
             }
-            let hold = self.hold(&id, Holder::Tidying);
+            let busy = || anyhow::anyhow!("{} {id} is still at work", self.subject.name());
+            let hold = self
+                .hold(&id, Holder::Tidying)
+                .and_then(|hold| if in_use(&id) { Err(busy()) } else { Ok(hold) });
             if hold.is_err() && selection.idle_since.is_some() {
                 continue;
             }
@@ -89,7 +107,7 @@ impl Sessions {
                 Tidying::Delete => self.delete(&id).map(|()| blobs.extend(digest.blobs)),
             });
             match done {
-                Ok(()) => tidied.sessions.push(id),
+                Ok(()) => tidied.ids.push(id),
                 Err(error) => tidied.problems.push(format!("{error:#}")),
             }
         }
@@ -106,7 +124,7 @@ impl Sessions {
     }
 
     fn archive(&self, id: &str) -> Result<()> {
-        let Some(plain) = self.path_of(id).filter(|path| !reading::is_archived(path)) else {
+        let Some(plain) = self.path_of(id).ok().filter(|path| !reading::is_archived(path)) else {
             return Ok(());
         };
         let mut lines = reading::open(&plain, 0)?;
@@ -119,7 +137,7 @@ impl Sessions {
     }
 
     fn delete(&self, id: &str) -> Result<()> {
-        while let Some(path) = self.path_of(id) {
+        while let Ok(path) = self.path_of(id) {
             std::fs::remove_file(path)?;
         }
         Ok(())

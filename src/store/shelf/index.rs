@@ -19,7 +19,7 @@ pub type Stamp = [u8; 16];
 
 pub struct Index(sled::Db);
 
-/// Times are those at which sessions began.
+/// Times are those at which sessions or tasks began.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Query {
@@ -43,7 +43,7 @@ fn place(time: Timestamp, id: &str) -> String {
 
 impl Summary {
     pub fn cursor(&self) -> String {
-        place(self.created_at, &self.session_id)
+        place(self.created_at, self.id())
     }
 }
 
@@ -54,11 +54,7 @@ fn pointers(Digest { summary, blobs, .. }: &Digest) -> Vec<Vec<u8>> {
         .flat_map(|agent| [list_key(agent, None), list_key(agent, Some(summary.status))]);
     let orders = lists.map(|list| [&list, summary.cursor().as_bytes()].concat());
     orders
-        .chain(
-            blobs
-                .iter()
-                .map(|blob| [BLOB, blob.as_bytes(), summary.session_id.as_bytes()].concat()),
-        )
+        .chain(blobs.iter().map(|blob| [BLOB, blob.as_bytes(), summary.id().as_bytes()].concat()))
         .collect()
 }
 

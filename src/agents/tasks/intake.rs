@@ -1,0 +1,167 @@
+//! From a job to a task that is accepted, and so will reach an end.
+
+use super::{Task, input};
+use crate::agents::opening::rules;
+use crate::agents::{Agents, DEFAULT_AGENT, Seat};
+use crate::config::{Objection, digest};
+use crate::store::shelf::{FORMAT, Header, Job, Lineage, Mode, Order, Record, Report, Shelf};
+use crate::supervisor::Caller;
+use crate::wire::Outbox;
+use anyhow::{Result, ensure};
+use serde_json::json;
+use std::sync::Arc;
+
+const MAX_UNFINISHED: usize = 2000;
+const MAX_UNFINISHED_OF_TOKEN: usize = 500;
+
+#[derive(Default)]
+pub struct Submission {
+    pub job: Job,
+    pub lineage: Lineage,
+    pub schedule: Option<String>,
+    pub seat: Arc<Seat>,
+    /// It may be the repeat of a call whose caller was cut off.
+    pub may_be_retry: bool,
+}
+
+impl Agents {
+    /// A detached task is on disk when this returns.
+    pub async fn submit(
+        self: &Arc<Self>,
+        caller: Caller,
+        Submission { job, lineage, schedule, seat, may_be_retry }: Submission,
+    ) -> Result<Arc<Task>> {
+        // A task right after a save must not beat the file watcher.
+        self.hub.reload();
+        let order = self.draw_up(&caller, job, lineage, schedule)?;
+        let secrets = self.hub.supervisor.resolver(Vec::new(), &caller).await?.callers_secrets();
+        self.lend(&caller);
+        let task = match self.first_run(&order, may_be_retry) {
+            Some(id) => self.any_task(&id).await?,
+            None => {
+                self.check_room(&caller)?;
+                let task = Task::new(self, order.clone(), Report::default(), seat, None);
+                task.secrets.add(secrets);
+                task.note(Record::Task(order.into()));
+                self.launch(caller, task.clone());
+                task
+            }
+        };
+        task.accepted().await.map(|()| task)
+    }
+
+    fn draw_up(
+        &self,
+        caller: &Caller,
+        mut job: Job,
+        mut lineage: Lineage,
+        schedule: Option<String>,
+    ) -> Result<Order> {
+        let earlier = job
+            .session_id
+            .as_ref()
+            .map(|id| self.partner(caller, id))
+            .transpose()?
+            .filter(|name| !name.is_empty());
+        let agent = self
+            .definition(
+                caller,
+                job.agent.as_deref().or(earlier.as_deref()).unwrap_or(DEFAULT_AGENT),
+            )?
+            .name;
+        let session = job.session_id.clone().unwrap_or_else(Shelf::new_id);
+        if let Some(other) = earlier.filter(|earlier| !earlier.eq_ignore_ascii_case(&agent)) {
+            return Err(Objection::Invalid
+                .because(format!("session {session} is with the agent `{other}`")));
+        }
+        input::gather(&mut job, caller, &self.hub.home)?;
+        [&job.allow, &lineage.deny, &lineage.ask]
+            .into_iter()
+            .try_for_each(|texts| rules(texts).map(drop))?;
+        self.check_descent(&agent, &lineage)?;
+        if !lineage.chain.is_empty() {
+            (job.mode, job.can_ask) = (Mode::Called, !lineage.is_unattended);
+        }
+        if let Some(parent) =
+            caller.agent.as_ref().and_then(|acting| self.live.lock().get(&acting.task).cloned())
+        {
+            (job.allow, job.is_detached) =
+                (parent.order.job.allow.clone(), parent.order.job.is_detached);
+        }
+        let schedule = schedule
+            .or_else(|| self.parent(&lineage, &caller.principal)?.order.header.schedule.clone());
+        let scoped = |what| {
+            digest(
+                &json!([
+                    caller.principal,
+                    caller.since,
+                    caller.folder(&self.hub.home).to_string_lossy(),
+                    agent,
+                    lineage.parent,
+                    what
+                ])
+                .to_string(),
+            )[..16]
+                .to_owned()
+        };
+        let id = job
+            .key
+            .as_ref()
+            .or(lineage.key.as_ref())
+            .map_or_else(Shelf::new_id, |key| scoped(json!(key)));
+        let fingerprint = scoped(json!([job.session_id, job.input]));
+        let storable =
+            |path: &Option<std::path::PathBuf>| path.clone().filter(|path| path.to_str().is_some());
+        let header = Header {
+            format: FORMAT,
+            id,
+            agent,
+            principal: caller.principal.to_string(),
+            workspace: storable(&caller.workspace),
+            schedule,
+        };
+        lineage.key = None;
+        Ok(Order {
+            header,
+            session,
+            folder: storable(&caller.origin.folder),
+            job,
+            lineage,
+            fingerprint,
+        })
+    }
+
+    /// The id of the task that this order only repeats.
+    fn first_run(&self, order: &Order, may_be_retry: bool) -> Option<String> {
+        let id = &order.header.id;
+        if self.live.lock().contains_key(id) || self.tasks.path_of(id).is_ok() {
+            return Some(id.clone());
+        }
+        // An agent's repeats have a key, so its identical calls are meant.
+        let may_be_retry =
+            may_be_retry && order.job.key.is_none() && order.lineage.chain.is_empty();
+        let is_it = |task: &Task| {
+            may_be_retry
+                && task.order.fingerprint == order.fingerprint
+                && task.line.lock().take_if(|line| Outbox::is_closed(line)).is_some()
+        };
+        self.live.lock().values().find(|task| is_it(task)).map(|task| task.id().into())
+    }
+
+    fn check_room(&self, caller: &Caller) -> Result<()> {
+        ensure!(!self.hub.stopping.is_cancelled(), "the daemon is stopping");
+        let own = self
+            .unfinished(|task| {
+                !caller.is_owner() && task.order.header.principal == *caller.principal
+            })
+            .len();
+        match (self.live.lock().len(), own) {
+            (MAX_UNFINISHED.., _) => Err(Objection::Busy
+                .because(format!("the hub is at its limit of {MAX_UNFINISHED} unfinished tasks"))),
+            (_, MAX_UNFINISHED_OF_TOKEN..) => Err(Objection::Busy.because(format!(
+                "this token is at its limit of {MAX_UNFINISHED_OF_TOKEN} unfinished tasks"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! A task's way from the queue to its end.
+
+use super::Task;
+use crate::agents::event::Halt;
+use crate::agents::turn::Turn;
+use crate::agents::{Agents, Event};
+use crate::store::shelf::{Cause, Change, Line, Mode, Need, Outcome, Record, Status, Waiting};
+use crate::supervisor::{Caller, Unset};
+use anyhow::Result;
+use futures_util::FutureExt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+impl Agents {
+    pub(super) fn launch(self: &Arc<Self>, caller: Caller, task: Arc<Task>) {
+        self.live.lock().insert(task.id().into(), task.clone());
+        self.inform_parent(&task);
+        self.lives.spawn(self.clone().live_through(caller, task));
+    }
+
+    async fn live_through(self: Arc<Self>, caller: Caller, task: Arc<Task>) {
+        let stored = self.store_for_recovery(&task).await;
+        task.acceptance
+            .send_replace(Some(stored.as_ref().map(drop).map_err(|error| format!("{error:#}"))));
+        let mut lanes = Vec::new();
+        let work = async {
+            stored?;
+            task.watch(async {
+                // A schedule's tasks have a session each. Their children must not wait behind them.
+                let schedule = task
+                    .order
+                    .header
+                    .schedule
+                    .as_ref()
+                    .filter(|_| task.order.lineage.chain.is_empty());
+                for name in schedule
+                    .map(|name| format!("schedule {name}"))
+                    .into_iter()
+                    .chain([task.order.session.clone()])
+                {
+                    lanes.push(task.in_queue(self.queue.enter(name)).await);
+                }
+                task.take_slot().await;
+            })
+            .await?;
+            task.set_status(Status::Processing, None);
+            task.checkpoint(task.unapproved.is_some()).await?;
+            task.watch(self.open_when_able(caller, &task)).await??.run().await
+        };
+        let ending = AssertUnwindSafe(Box::pin(work)).catch_unwind().await;
+        match ending
+            .unwrap_or_else(|_| Err(Halt::new(Cause::Error, "khabot has a fault; see its log")))
+        {
+            Err(_) if task.is_suspended() => task.suspend().await,
+            ending => self.conclude(&task, ending).await,
+        }
+        task.feed.lock().close();
+    }
+
+    /// A task that nobody need attend waits for a variable that its model lacks.
+    async fn open_when_able(&self, mut caller: Caller, task: &Arc<Task>) -> Result<Turn> {
+        let job = &task.order.job;
+        loop {
+            let (mut changes, mut loans) = (self.hub.supervisor.changes(), task.loan.subscribe());
+            let error = match self.open(&caller, task).await {
+                Err(error) if job.is_detached && job.can_ask => error,
+                opened => return opened,
+            };
+            let Some(Unset { name, is_secret }) = error.downcast_ref() else { return Err(error) };
+            let has_it = |loan: &Option<Arc<crate::config::Environment>>| {
+                !is_secret
+                    && loan
+                        .as_ref()
+                        .and_then(|loan| loan.get(name))
+                        .is_some_and(|value| !value.trim().is_empty())
+            };
+            tokio::select! {
+                biased;
+                () = loans.wait_for(has_it).map(drop) => caller.origin.environment = task.loan.send_replace(None).unwrap_or_default(),
+                _ = changes.changed() => {}
+                _ = task.wait_for(Waiting::new(Need::Variable, format!("{error:#}"))) => return Err(error),
+            }
+            task.take_slot().await;
+        }
+    }
+
+    async fn conclude(&self, task: &Task, ending: Result<String, Halt>) {
+        task.slot.lock().take();
+        let (status, error, cause, output) = match ending {
+            Ok(output) => (Status::Finished, None, None, output),
+            Err(halt) => {
+                self.cancel_children(task).await;
+                (halt.status(), Some(halt.text), Some(halt.cause), halt.output)
+            }
+        };
+        let outcome = Outcome { output, cause, refused: task.report().outcome.refused };
+        let lines = [
+            Record::Outcome(outcome),
+            Record::Status(Change { status, error, ..Change::default() }),
+        ]
+        .map(Line::now);
+        // Nobody is told of an end that a crash could still undo.
+        task.ledger.unsaved.lock().extend(lines.clone());
+        match task.save(task.order.job.is_detached).await {
+            Ok(()) => self.forget_marker(task.id()),
+            Err(error) => tracing::error!("task {}: {error:#}", task.id()),
+        }
+        task.ledger.writer.lock().take();
+        task.state.send_modify(|report| lines.iter().for_each(|line| report.take(line)));
+        self.live.lock().remove(task.id());
+        self.inform_parent(task);
+        task.tell(Event::Done(task.report().into()));
+    }
+}
+
+impl Task {
+    /// A chat's user is waiting. A child works in its parent's place, which so cannot starve it.
+    pub(super) async fn take_slot(&self) {
+        if self.order.job.mode != Mode::Chat
+            && self.order.lineage.chain.is_empty()
+            && self.slot.lock().is_none()
+        {
+            let slot = self.in_queue(self.queue.slot()).await;
+            *self.slot.lock() = Some(slot);
+        }
+    }
+
+    /// If its turn does not come at once, it shows in listings meanwhile.
+    async fn in_queue<T>(&self, turn: impl Future<Output = T>) -> T {
+        let show = async {
+            _ = self.save(false).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            turn = turn => turn,
+            never = show => never,
+        }
+    }
+
+    /// One that was waiting stays so, as its file must show that its call has not been approved.
+    async fn suspend(&self) {
+        if self.status() == Status::Processing {
+            self.set_status(Status::Pending, None);
+        }
+        _ = self
+            .save(true)
+            .await
+            .inspect_err(|error| tracing::error!("task {}: {error:#}", self.id()));
+    }
+}

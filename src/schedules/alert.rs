@@ -1,0 +1,131 @@
+//! Sends a tick that needs attention to its schedule's channel.
+
+use super::{Delivery, Schedules, Tick};
+use crate::config::{AlertChannel, Template, did_you_mean};
+use crate::hub::{Attachment, Consent, Session};
+use crate::supervisor::{Caller, Origin};
+use crate::wire::{Raw, remote};
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// The seconds before each try.
+const PAUSES: [u64; 6] = [0, 1, 2, 8, 60, 300];
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+impl Schedules {
+    pub(super) fn channel(&self, name: &str) -> Result<AlertChannel> {
+        let all = &self.hub.supervisor.settings().alert_channels;
+        let missing = || {
+            format!(
+                "`alertChannels` has no `{name}`{}",
+                did_you_mean(name, all.keys().map(String::as_str))
+            )
+        };
+        all.get(name)
+            .with_context(missing)?
+            .clone()
+            .map_err(|problem| anyhow!("{}", problem.message))
+    }
+
+    pub(super) async fn deliver(&self, name: &str, tick: &Tick) -> Delivery {
+        let mut error = String::new();
+        for pause in PAUSES {
+            tokio::time::sleep(Duration::from_secs(pause)).await;
+            match tokio::time::timeout(TIME_LIMIT, self.send(name, tick))
+                .await
+                .context("it did not answer")
+                .flatten()
+            {
+                Ok(()) => return Delivery::Sent,
+                Err(fault) => error = format!("{fault:#}"),
+            }
+            tracing::warn!("schedule `{name}`: cannot send its alert: {error}");
+        }
+        Delivery::Failed { error }
+    }
+
+    async fn send(&self, name: &str, tick: &Tick) -> Result<()> {
+        let schedule = self.schedule(name)?;
+        let channel = self.channel(
+            schedule.alert_channel.as_ref().context("it no longer has an `alertChannel`")?,
+        )?;
+        // It may be the workspace that the alert is about.
+        let nowhere =
+            || Caller::owner(Origin { environment: self.environment.clone(), ..Origin::default() });
+        let caller = self.caller(&schedule).await.unwrap_or_else(|_| nowhere());
+        let text =
+            format!("khabot schedule {name}: {}", tick.message.as_deref().unwrap_or_default());
+        // Slack reads `text`, and takes `<!channel>` in it for a command. Discord reads `content`.
+        let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let facts = json!({
+            "text": escaped, "content": format!("{text:.2000}"), "allowed_mentions": {"parse": []},
+            "schedule": name, "agent": schedule.agent, "result": tick.result, "message": tick.message, "taskId": tick.task_id, "at": tick.at,
+        });
+        match channel {
+            AlertChannel::Webhook { url, headers } => {
+                self.post(&caller, &url, &headers, &facts).await
+            }
+            AlertChannel::Command(words) => {
+                let words =
+                    Vec::from_iter(words.iter().map(|word| word.replace("{message}", &text)));
+                let variables = [("KHABOT_MESSAGE", &*text), ("KHABOT_SCHEDULE", name)];
+                let finished = self
+                    .hub
+                    .supervisor
+                    .run_command(&caller, &words, &variables, &facts.to_string())
+                    .await?;
+                if finished.how == "status 0" { Ok(()) } else { Err(finished.failure()) }
+            }
+            AlertChannel::Tool { name: tool, arguments } => {
+                let session = Session::new(self.hub.clone(), caller, Attachment::None);
+                let result = session
+                    .call(&tool, Raw::of(&filled(arguments.into(), &text)), Consent::Given)
+                    .await
+                    .map_err(|error| anyhow!("{error}"))?;
+                ensure!(
+                    !result.has_flag("isError"),
+                    "`{tool}` failed: {:.500}",
+                    result.member("content").unwrap_or(Raw::NULL).text()
+                );
+                Ok(())
+            }
+        }
+    }
+
+    /// Its errors leave out the URL, which is often the key.
+    async fn post(
+        &self,
+        caller: &Caller,
+        url: &Template,
+        headers: &BTreeMap<String, Template>,
+        facts: &Value,
+    ) -> Result<()> {
+        let references = headers.values().chain([url]).flat_map(Template::references).collect();
+        let mut resolver = self.hub.supervisor.resolver(references, caller).await?;
+        let url =
+            url::Url::parse(resolver.text(url)?.trim()).context("its `webhook` is not a URL")?;
+        let client =
+            remote::client_for(&url, resolver.callers_proxy(&url).and_then(|proxy| proxy.build()))?;
+        let mut request =
+            client.post(url).header("content-type", "application/json").body(facts.to_string());
+        for (name, value) in headers {
+            request = request.header(name, resolver.text(value)?.trim());
+        }
+        let status = request.send().await.map_err(reqwest::Error::without_url)?.status();
+        ensure!(status.is_success(), "the webhook answered {status}");
+        Ok(())
+    }
+}
+
+fn filled(value: Value, message: &str) -> Value {
+    match value {
+        Value::String(text) => text.replace("{message}", message).into(),
+        Value::Array(items) => items.into_iter().map(|item| filled(item, message)).collect(),
+        Value::Object(members) => {
+            members.into_iter().map(|(key, value)| (key, filled(value, message))).collect()
+        }
+        other => other,
+    }
+}
