@@ -1,5 +1,6 @@
 """What the benchmarks share: a hub in a new home, a client, and measuring."""
 
+import http.client
 import json
 import os
 import subprocess
@@ -49,6 +50,22 @@ class Client:
     def close(self) -> None:
         self.input.close()
         self.process.wait()
+
+
+class Rest:
+    """One connection to a daemon that is running."""
+
+    def __init__(self, env: dict[str, str]) -> None:
+        token = (Path(env["KHABOT_HOME"]) / "token").read_text().strip()
+        self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self.connection = http.client.HTTPConnection(status(env)["url"].split("/")[2])
+
+    def ask(self, method: str, path: str, **body: object) -> Any:
+        sent = json.dumps(body).encode() if body else None
+        self.connection.request(method, path, sent, self.headers)
+        answer = self.connection.getresponse()
+        assert answer.status < 300, answer.read()
+        return json.load(answer)
 
 
 @contextmanager

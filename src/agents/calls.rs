@@ -2,6 +2,7 @@
 
 use super::event::{Event, Halt};
 use super::prompt::shortened;
+use super::secrets::is_redacted;
 use super::turn::Turn;
 use crate::store::shelf::{Image, Message, ToolCall};
 use crate::wire::Raw;
@@ -17,10 +18,18 @@ const MAX_IMAGES: usize = 10;
 const MAX_RESULT_TOKENS: usize = 25_000;
 const SHOWN_TOKENS: usize = 250;
 
+/// What may be wrong with a reply's calls.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flaw {
+    Cut,
+    /// They come from the transcript, which has no secrets.
+    Restored,
+}
+
 impl Turn {
     /// Runs the calls that the last reply lacks results for. Read-only ones run side by side, and
     /// so do those to agents. Any other runs alone, in the order given.
-    pub(super) async fn run_calls(&mut self, is_cut: bool) -> Result<(), Halt> {
+    pub(super) async fn run_calls(&mut self, flaw: Option<Flaw>) -> Result<(), Halt> {
         let Some((reply, done)) = self.journal.conversation.last_step() else { return Ok(()) };
         let (calls, step) = (&reply.calls[done..].to_vec(), reply.number);
         let (session, task) = (self.session.clone(), self.task.clone());
@@ -41,7 +50,13 @@ impl Turn {
             });
             let arguments = call.arguments.as_object();
             let is_last = place + 1 == calls.len();
-            if is_cut && is_last && arguments.is_none_or(|given| given.is_empty()) {
+            if flaw == Some(Flaw::Restored) && is_redacted(&call.arguments) {
+                return Err(
+                    "It was not run: the daemon restarted, and had stored it without a secret that it held.",
+                );
+            }
+            if flaw == Some(Flaw::Cut) && is_last && arguments.is_none_or(|given| given.is_empty())
+            {
                 return Err(
                     "It was not run: your reply was cut at the limit on output. Make smaller calls.",
                 );
@@ -86,6 +101,7 @@ impl Turn {
                 self.journal.say(message);
                 answered += 1;
             }
+            task.watch(task.regain_footing()).await??;
         }
         Ok(())
     }
@@ -95,13 +111,15 @@ impl Turn {
         let view = self.session.reach().view.clone();
         let first =
             self.journal.conversation.last_step().and_then(|(reply, done)| reply.calls.get(done));
-        let tool = first.map(|call| view.unwrap_call(&call.name, &call.arguments).0);
-        if tool.is_some_and(|tool| {
-            !view.is_repeatable(tool) && self.task.unapproved.as_deref() != Some(tool)
-        }) {
+        let can_run = |call: &ToolCall| {
+            let tool = view.unwrap_call(&call.name, &call.arguments).0;
+            (view.is_repeatable(tool) && !is_redacted(&call.arguments))
+                || self.task.unapproved() == Some(tool)
+        };
+        if first.is_some_and(|call| !can_run(call)) {
             self.give_up_on(1);
         }
-        self.run_calls(false).await
+        self.run_calls(Some(Flaw::Restored)).await
     }
 
     /// Tells the model that the outcome of so many of its open calls is unknown.

@@ -106,10 +106,9 @@ impl Agents {
         self.workspace(caller).map(|workspace| workspace.trusted_settings()).unwrap_or_default()
     }
 
-    /// Whether the caller may give that agent a job. An agent's own calls have been judged by the hub.
+    /// Whether the caller may give that agent a job.
     fn admission(&self, caller: &Caller) -> impl Fn(&str) -> bool {
-        let is_limited = !caller.is_owner() && caller.agent.is_none();
-        let reach = is_limited
+        let reach = (!caller.is_owner())
             .then(|| Session::new(self.hub.clone(), caller.clone(), Attachment::None).reach());
         move |agent| {
             reach

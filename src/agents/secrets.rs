@@ -5,6 +5,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
+const REDACTED: &str = "[redacted]";
+
+pub fn is_redacted(stored: &Value) -> bool {
+    stored.to_string().contains(REDACTED)
+}
+
 #[derive(Default)]
 pub struct Secrets(Mutex<BTreeSet<String>>);
 
@@ -72,7 +78,7 @@ impl Secrets {
     pub fn redact_text(&self, text: &mut String) {
         for secret in &*self.0.lock() {
             if text.contains(secret) {
-                *text = text.replace(secret, "[redacted]");
+                *text = text.replace(secret, REDACTED);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The loop: ask the model, run its calls, and again, until it answers or meets a limit.
 
+use super::calls::Flaw;
 use super::conversation::cost;
 use super::definition::Definition;
 use super::event::{Event, Halt};
@@ -113,7 +114,7 @@ impl Turn {
                 return Err(halt);
             }
             let began = tokio::time::Instant::now();
-            self.run_calls(is_cut).await?;
+            self.run_calls(is_cut.then_some(Flaw::Cut)).await?;
             let messages = &self.journal.conversation.messages;
             match repetition.note(&calls, &messages[messages.len() - calls.len()..], began.elapsed()) {
                 Verdict::Fine => {}

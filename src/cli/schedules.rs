@@ -99,7 +99,10 @@ fn print(schedules: &[ScheduleReport]) -> Result<()> {
 fn row(tick: &Tick) -> [String; 4] {
     let alert = match &tick.alert {
         None => String::new(),
-        Some(Delivery::Pending) => " (being sent)".into(),
+        Some(Delivery::Pending { error: None }) => " (being sent)".into(),
+        Some(Delivery::Pending { error: Some(error) }) => {
+            format!(" (not sent yet: {})", output::clipped(error, 60))
+        }
         Some(Delivery::Sent) => " (sent)".into(),
         Some(Delivery::Failed { error }) => format!(" (not sent: {})", output::clipped(error, 60)),
     };

@@ -120,17 +120,31 @@ fn cron(text: &str) -> std::result::Result<Cron, String> {
         .map_err(|_| format!("`{text}` never comes"))
 }
 
+/// Puts a variable for `{message}`, quoted as its place needs, so the message cannot become a command.
+fn with_variable(line: &str) -> String {
+    let (mut quote, mut is_escaped) = (None, false);
+    let parts = line.split_inclusive("{message}").map(|part| {
+        for letter in part.chars() {
+            match (quote, letter) {
+                _ if std::mem::take(&mut is_escaped) => {}
+                (None | Some('"'), '\\') => is_escaped = true,
+                (None, '"' | '\'') => quote = Some(letter),
+                (Some(open), _) if open == letter => quote = None,
+                _ => {}
+            }
+        }
+        let outside = quote.map(String::from).unwrap_or_default();
+        part.replace("{message}", &format!("{outside}\"$KHABOT_MESSAGE\"{outside}"))
+    });
+    parts.collect()
+}
+
 impl AlertChannel {
     pub(super) fn read(node: Node) -> Result<Self> {
         node.strict_fields(|fields: &mut Fields| {
             let command = |node: Node| match node.is_list() {
                 true => node.list(|word| word.text().map(String::from)),
-                // The message is no part of the line, so it cannot become a command.
-                false => Ok(vec![
-                    "/bin/sh".into(),
-                    "-c".into(),
-                    node.text()?.replace("{message}", "${KHABOT_MESSAGE}"),
-                ]),
+                false => Ok(vec!["/bin/sh".into(), "-c".into(), with_variable(node.text()?)]),
             };
             let (headers, arguments) =
                 (fields.get("headers", templates)?, fields.get("arguments", Node::object)?);

@@ -32,6 +32,13 @@ pub struct Petition {
     pub can_be_allowed: bool,
 }
 
+impl Inquiry {
+    /// None unless an agent makes the call.
+    pub(super) fn mandator(&self) -> Option<&dyn Mandator> {
+        if let Consent::Through(mandator) = &self.consent { Some(&**mandator) } else { None }
+    }
+}
+
 impl Session {
     /// The error says why the call is not run.
     pub(super) async fn seek_consent(

@@ -19,6 +19,9 @@ pub trait Mandator: Send + Sync {
     /// Whether there is anybody to put a question to.
     fn can_ask(&self) -> bool;
 
+    /// Whether its calls are dropped only until the next daemon takes it up.
+    fn is_suspended(&self) -> bool;
+
     /// The error says why the call is not run.
     fn approve(&self, petition: Petition) -> BoxFuture<'_, Result<(), String>>;
 
@@ -103,7 +106,7 @@ impl View {
     }
 
     pub fn is_agent(&self, tool: &str) -> bool {
-        self.find(Kind::Tools, tool).is_some_and(Entry::is_agent)
+        self.find(Kind::Tools, tool).is_some_and(Entry::is_approved_agent)
     }
 
     /// Whether a call can be made again when its outcome is unknown. An agent's attaches to its first run.

@@ -51,6 +51,9 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+/// A principal, and how many agents led to its call.
+type Standpoint = (Arc<str>, usize);
+
 pub struct Hub {
     pub home: Home,
     pub supervisor: Supervisor,
@@ -66,8 +69,8 @@ pub struct Hub {
     /// Those that were last searched, so that each command does not index them again.
     kept_views: Mutex<Vec<Arc<View>>>,
     search: Search,
-    /// For each principal, its turns to run code.
-    code_turns: Mutex<HashMap<Arc<str>, Arc<Semaphore>>>,
+    /// The turns to run code.
+    code_turns: Mutex<HashMap<Standpoint, Arc<Semaphore>>>,
     activity: Mutex<Activity>,
 }
 

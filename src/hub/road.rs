@@ -5,10 +5,13 @@ use super::inquiry::Inquiry;
 use super::permission::ask_in;
 use super::relay::{Errand, Setback};
 use super::routing::Found;
-use super::{Consent, Session, bridge};
+use super::{Session, bridge};
 use crate::supervisor::{Caller, Kind, Slot};
 use crate::wire::{Object, Outcome, Raw, RpcError};
 use futures_util::future::BoxFuture;
+
+/// In seconds.
+const REATTACH_PAUSES: [u64; 8] = [1, 1, 2, 4, 8, 15, 30, 60];
 
 /// The methods that a backend answers.
 pub const RELAYED: [&str; 5] =
@@ -164,13 +167,12 @@ impl Session {
         via: Via,
     ) -> Result<Outcome, Stop> {
         let (tool, link) = (found.entry(), found.link());
-        let mandator =
-            if let Consent::Through(mandator) = &inquiry.consent { Some(mandator) } else { None };
+        let mandator = inquiry.mandator();
         // Code makes many calls under one key.
         let key = || inquiry.key.clone().filter(|_| !via.is_in_code);
         let lineage = mandator
             .filter(|_| tool.is_agent())
-            .map(|own| found.reach.view.lineage(&**own, &found.settings().prefix, key()));
+            .map(|own| found.reach.view.lineage(own, &found.settings().prefix, key()));
         let wants_handle = tool.is_own_agent && inquiry.takes_task(params, via);
         let errand = |is_approved| Errand {
             needs_legacy_task: tool.needs_legacy_task(),
@@ -188,7 +190,21 @@ impl Session {
                 params.clone().with("name", tool.own_name.clone()),
             )
         };
-        let outcome = self.relay(errand(false)).await?;
+        let mut outcome = self.relay(errand(false)).await;
+        // The key leads to the first run, so the call is safe to repeat while its hub restarts.
+        if lineage.is_some()
+            && key().is_some()
+            && outcome.as_ref().is_err_and(|setback| matches!(setback.verdict, Verdict::Unknown))
+        {
+            for pause in REATTACH_PAUSES {
+                Box::pin(tokio::time::sleep(std::time::Duration::from_secs(pause))).await;
+                if let Ok(found) = Box::pin(self.relay(errand(false))).await {
+                    outcome = Ok(found);
+                    break;
+                }
+            }
+        }
+        let outcome = outcome?;
         match (&outcome, mandator) {
             (Ok(result), _) if wants_handle => {
                 return Ok(Box::pin(self.as_task(inquiry, result.clone())).await);

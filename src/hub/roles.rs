@@ -12,12 +12,17 @@ const HUBS_KEY: &str = "khabot/hubs";
 impl Entry {
     fn has_role(&self, role: &str) -> bool {
         let own = self.definition.get("_meta").and_then(|meta| meta.member(ROLE_KEY));
-        self.standing == Standing::Approved && own.is_some_and(|own| own.is_text(role))
+        own.is_some_and(|own| own.is_text(role))
     }
 
     /// On this hub or another.
     pub fn is_agent(&self) -> bool {
         self.has_role("agent")
+    }
+
+    /// Being an agent restricts a tool whatever its standing, and eases nothing until it is approved.
+    pub(super) fn is_approved_agent(&self) -> bool {
+        self.is_agent() && self.standing == Standing::Approved
     }
 
     /// Its result tells of a task.
@@ -53,7 +58,8 @@ impl View {
             entry.is_always_listed = true;
             return is_named || !policy.is_for_token;
         };
-        entry.asks_by_default &= !is_local && !terms.profile.names_narrowly(spellings);
+        entry.asks_by_default &=
+            !(is_local || entry.is_approved_agent() && terms.profile.names_narrowly(spellings));
         is_named || !(is_local && own_name == terms.name)
     }
 

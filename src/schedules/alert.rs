@@ -1,21 +1,22 @@
 //! Sends a tick that needs attention to its schedule's channel.
 
 use super::{Delivery, Schedules, Tick};
-use crate::config::{AlertChannel, Template, did_you_mean};
+use crate::config::{AlertChannel, Schedule, Template, did_you_mean};
 use crate::hub::{Attachment, Consent, Session};
-use crate::supervisor::{Caller, Origin};
+use crate::supervisor::{Caller, Origin, Resolver};
 use crate::wire::{Raw, remote};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-/// The seconds before each try.
-const PAUSES: [u64; 6] = [0, 1, 2, 8, 60, 300];
+/// The seconds between tries.
+const PAUSES: [u64; 5] = [1, 2, 8, 60, 300];
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 impl Schedules {
-    pub(super) fn channel(&self, name: &str) -> Result<AlertChannel> {
+    fn channel(&self, name: &str) -> Result<AlertChannel> {
         let all = &self.hub.supervisor.settings().alert_channels;
         let missing = || {
             format!(
@@ -29,21 +30,37 @@ impl Schedules {
             .map_err(|problem| anyhow!("{}", problem.message))
     }
 
-    pub(super) async fn deliver(&self, name: &str, tick: &Tick) -> Delivery {
-        let mut error = String::new();
-        for pause in PAUSES {
-            tokio::time::sleep(Duration::from_secs(pause)).await;
-            match tokio::time::timeout(TIME_LIMIT, self.send(name, tick))
+    pub(super) async fn check_channel(&self, schedule: &Schedule, caller: &Caller) -> Result<()> {
+        if let Some(AlertChannel::Webhook { url, .. }) =
+            schedule.alert_channel.as_ref().map(|name| self.channel(name)).transpose()?
+        {
+            address(
+                &url,
+                &mut self.hub.supervisor.resolver(url.references().collect(), caller).await?,
+            )?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn deliver(self: &Arc<Self>, name: &str, mut tick: Tick) {
+        for pause in PAUSES.map(Some).into_iter().chain([None]) {
+            let sent = tokio::time::timeout(TIME_LIMIT, self.send(name, &tick))
                 .await
                 .context("it did not answer")
-                .flatten()
-            {
-                Ok(()) => return Delivery::Sent,
-                Err(fault) => error = format!("{fault:#}"),
-            }
-            tracing::warn!("schedule `{name}`: cannot send its alert: {error}");
+                .flatten();
+            let error = sent.err().map(|error| format!("{error:#}"));
+            error.iter().for_each(|error| {
+                tracing::warn!("schedule `{name}`: cannot send its alert: {error}")
+            });
+            tick.alert = Some(match (error, pause) {
+                (None, _) => Delivery::Sent,
+                (Some(error), None) => Delivery::Failed { error },
+                (error, Some(_)) => Delivery::Pending { error },
+            });
+            self.keep(name, &tick).await;
+            let Some(pause) = pause.filter(|_| tick.is_open()) else { return };
+            tokio::time::sleep(Duration::from_secs(pause)).await;
         }
-        Delivery::Failed { error }
     }
 
     async fn send(&self, name: &str, tick: &Tick) -> Result<()> {
@@ -104,8 +121,7 @@ impl Schedules {
     ) -> Result<()> {
         let references = headers.values().chain([url]).flat_map(Template::references).collect();
         let mut resolver = self.hub.supervisor.resolver(references, caller).await?;
-        let url =
-            url::Url::parse(resolver.text(url)?.trim()).context("its `webhook` is not a URL")?;
+        let url = address(url, &mut resolver)?;
         let client =
             remote::client_for(&url, resolver.callers_proxy(&url).and_then(|proxy| proxy.build()))?;
         let mut request =
@@ -117,6 +133,13 @@ impl Schedules {
         ensure!(status.is_success(), "the webhook answered {status}");
         Ok(())
     }
+}
+
+fn address(written: &Template, resolver: &mut Resolver) -> Result<url::Url> {
+    let url = url::Url::parse(resolver.text(written)?.trim())
+        .ok()
+        .filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.context("its `webhook` is not an HTTP URL")
 }
 
 fn filled(value: Value, message: &str) -> Value {

@@ -218,6 +218,7 @@ impl Schedules {
 
     pub async fn reports(self: &Arc<Self>) -> Result<Vec<ScheduleReport>> {
         self.hub.reload();
+        self.hub.settings_fault().map_or(Ok(()), |fault| Err(anyhow!(fault)))?;
         let settings = self.hub.supervisor.settings();
         futures_util::future::try_join_all(settings.schedules.keys().map(|name| self.inspect(name)))
             .await

@@ -51,7 +51,7 @@ impl Schedules {
         let caller = self.caller(schedule).await?;
         self.agents.describe(&caller, &schedule.agent)?;
         self.job(schedule, &caller)?;
-        schedule.alert_channel.iter().try_for_each(|name| self.channel(name).map(drop))
+        self.check_channel(schedule, &caller).await
     }
 
     async fn begin(self: &Arc<Self>, name: &str, tick: &Tick) -> Result<Arc<Task>> {
@@ -74,7 +74,7 @@ impl Schedules {
             .await
     }
 
-    async fn keep(self: &Arc<Self>, name: &str, tick: &Tick) {
+    pub(super) async fn keep(self: &Arc<Self>, name: &str, tick: &Tick) {
         _ = self.with_state(name, |state| {
             state
                 .history
@@ -103,7 +103,8 @@ impl Schedules {
                     tick.task_id = Some(task.id().into());
                     self.keep(&name, &tick).await;
                     _ = accepted.send(Ok(task.clone()));
-                    judge(task.end().await)
+                    let (verdict, message) = judge(task.end().await);
+                    (verdict, task.redacted(message))
                 }
             };
             let needs_attention =
@@ -115,12 +116,12 @@ impl Schedules {
                 false => tracing::debug!("schedule `{name}`: {message:.200}"),
             }
             (tick.result, tick.message) = (verdict, Some(format!("{message:.MAX_MESSAGE$}")));
-            tick.alert = (needs_attention && has_channel).then_some(Delivery::Pending);
+            tick.alert =
+                (needs_attention && has_channel).then_some(Delivery::Pending { error: None });
             self.keep(&name, &tick).await;
         }
-        if tick.alert == Some(Delivery::Pending) {
-            tick.alert = Some(self.deliver(&name, &tick).await);
-            self.keep(&name, &tick).await;
+        if tick.is_open() {
+            self.deliver(&name, tick).await;
         }
     }
 }

@@ -55,9 +55,14 @@ pub enum Verdict {
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "state", rename_all = "lowercase")]
 pub enum Delivery {
-    Pending,
+    /// With the error of the last try.
+    Pending {
+        error: Option<String>,
+    },
     Sent,
-    Failed { error: String },
+    Failed {
+        error: String,
+    },
 }
 
 impl Document for State {
@@ -67,7 +72,7 @@ impl Document for State {
 
 impl Tick {
     pub fn is_open(&self) -> bool {
-        self.result == Verdict::Running || self.alert == Some(Delivery::Pending)
+        self.result == Verdict::Running || matches!(self.alert, Some(Delivery::Pending { .. }))
     }
 }
 

@@ -163,3 +163,65 @@ fn an_agent_steers_only_its_own_children() {
     hub.job(&["--agent", "a"]);
     assert_has(&model.results("a")[0], &["there is no task"]);
 }
+
+#[test]
+fn a_changed_remote_agent_still_inherits_and_is_still_hidden_from_a_wildcard() {
+    let (hub, far) = (Hub::new(), Hub::new());
+    let _far = far.cast(&[("b", "", json!([say("b")]))]);
+    let _near =
+        hub.cast(&[("a", "tools: [far__agents__b]", json!([ask("far__agents__b"), say("a")]))]);
+    connect(&hub, &far);
+    hub.ok(&["restart", "far"]);
+    far.agent("b", "model: openai-chat/b\ndescription: Changed");
+    far.ok(&["tools"]);
+    hub.ok(&["restart", "far"]);
+    assert_has(hub.warnings(), &["has changed"]);
+    let parent = hub.job(&["--agent", "a", "--allow", "far__*"]);
+    assert_eq!(far.tasks(&[])[0]["parentTaskId"], parent["taskId"]);
+    let mut guest = Client::http(hub.token(&["guest"]), Era::Modern).greeted(json!({}));
+    assert!(!guest.has_tool("far__agents__b"));
+}
+
+#[test]
+fn a_parent_outlasts_its_childs_hub_and_an_answer_given_there() {
+    let (hub, far) = (Hub::new(), Hub::new());
+    let _far = far.cast(&[(
+        "b",
+        "",
+        json!([call("tasks__ask", json!({"question": "Which?"})), say("b")]),
+    )]);
+    let near =
+        hub.cast(&[("a", "tools: [far__agents__b]", json!([ask("far__agents__b"), say("a")]))]);
+    let daemon = far.serve(&[]);
+    connect(&hub, &far);
+    let (id, address) = (hub.detach("a", &[]), far.http().address);
+    hub.task_when(&id, "waiting");
+    drop(daemon);
+    hub.task_when(&id, "processing");
+    far.also(json!({"daemon": {"listen": address}}));
+    let child = far.await_task(&["--status", "waiting"]);
+    hub.task_when(&id, "waiting");
+    far.ok(&["tasks", "respond", &child, "red"]);
+    hub.task_when(&id, "finished");
+    assert_has(&near.results("a")[0], &[&child, r#""output":"b""#]);
+}
+
+#[test]
+fn a_child_is_not_held_up_by_a_queued_task_of_its_session() {
+    let hub = Hub::new();
+    let child = ("child", "", json!([{"text": "part", "times": 3}]));
+    let _first = hub.cast(std::slice::from_ref(&child));
+    let session = hub.job(&["--agent", "child"])["sessionId"].as_str().unwrap().to_owned();
+    let delegate = with(
+        call("agents__child", json!({"prompt": "more", "session_id": session})),
+        json!({"until": hub.file("release")}),
+    );
+    let _model =
+        hub.cast(&[child, ("parent", "tools: [agents__child]", json!([delegate, say("done")]))]);
+    hub.also(json!({"tasks": {"maxConcurrent": 1}}));
+    let parent = hub.detach("parent", &[]);
+    hub.task_when(&parent, "processing");
+    hub.detach("child", &["--session", &session]);
+    hub.release();
+    hub.task_when(&parent, "finished");
+}

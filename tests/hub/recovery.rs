@@ -79,7 +79,7 @@ fn a_task_that_lacks_its_key_names_it_and_takes_it_from_a_caller_or_the_vault() 
         json!({"apiKey": "${MY_KEY}"}),
     );
     let lent = hub.detach("default", &[]);
-    assert_has(hub.task_when(&lent, "waiting")["waiting"].to_string(), &["variable", "MY_KEY"]);
+    assert_has(hub.task_when(&lent, "waiting")["waiting"].to_string(), &["setup", "MY_KEY"]);
     let waited =
         hub.command(&["tasks", "wait", &lent]).env("MY_KEY", "sk-0123456789").output().unwrap();
     assert_eq!(waited.stdout, b"done\n");
@@ -147,4 +147,41 @@ fn after_a_hundred_kills_every_task_has_ended_and_no_effect_is_doubled() {
     let finished = all.iter().filter(|task| task["status"] == "finished").count();
     eprintln!("{} tasks, {finished} finished, {} effects", all.len(), effects.len());
     assert!(finished > 0 && effects.iter().any(|effect| effect.starts_with("\"c")));
+}
+
+#[test]
+fn a_call_that_was_stored_without_its_secret_is_not_run_so() {
+    let hub = Hub::new();
+    let write = call("fs__write_file", json!({"path": ".env", "content": "KEY=sk-0123456789"}));
+    let model =
+        hub.cast(&[("a", "permissions: {ask: [fs__write_file]}", json!([write, say("done")]))]);
+    let started = hub
+        .command(&["run", "--detach", "--agent", "a", "go"])
+        .env("MY_API_KEY", "sk-0123456789")
+        .output()
+        .unwrap();
+    let id = String::from_utf8(started.stdout).unwrap();
+    hub.task_when(id.trim(), "waiting");
+    hub.ok(&["stop"]);
+    hub.task_when(id.trim(), "finished");
+    assert_has(&model.results("a")[0], &["It was not run"]);
+}
+
+#[test]
+fn a_task_outlasts_broken_settings_and_is_not_taken_for_an_editors() {
+    let hub = Hub::new();
+    let _model = hub.cast(&[("a", "", json!([hub.held("done")]))]);
+    let (id, settings) = (hub.detach("a", &[]), hub.read("settings.json"));
+    hub.ok(&["stop"]);
+    hub.settings("{,");
+    assert_has(hub.task_when(&id, "waiting")["waiting"].to_string(), &["settings.json"]);
+    assert_has(hub.fails(&["schedules"]), &["settings.json"]);
+    hub.settings(settings);
+    hub.task_when(&id, "processing");
+    assert_ne!(
+        hub.editor().data("agents__a", json!({"prompt": "the job", "wait_seconds": 0}))["task_id"],
+        id
+    );
+    hub.release();
+    hub.task_when(&id, "finished");
 }

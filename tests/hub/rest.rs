@@ -110,9 +110,9 @@ fn every_error_has_one_shape() {
         (
             http.clone(),
             "POST /agents/a/task",
-            json!({"input": {"prompt": "x", "files": ["/etc/hostname"]}}),
-            400,
-            "bad_request",
+            json!({"input": {"prompt": "x", "files": ["../token"]}}),
+            403,
+            "forbidden",
         ),
         (http.clone(), "GET /tasks?limit=0", Value::Null, 400, "bad_request"),
         (http.clone(), "GET /sessions?staus=failed", Value::Null, 400, "bad_request"),

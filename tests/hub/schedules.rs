@@ -129,7 +129,8 @@ fn a_heartbeat_is_quiet_until_it_alerts_and_the_alert_is_tried_again() {
 #[test]
 fn a_refusal_and_a_failure_reach_a_command_or_a_tool_as_text() {
     let hub = Hub::of(&[("m", "good")]);
-    let steps = json!([call("m__pid", json!({"text": "$(touch hit)"})), say("did without")]);
+    let steps =
+        json!([call("m__pid", json!({"text": "$(touch hit) sk-0123456789"})), say("did without")]);
     let _model = hub.cast(&[("a", "", steps), ("broken", "", json!([]))]);
     let schedule = |agent, more| {
         with(
@@ -143,17 +144,28 @@ fn a_refusal_and_a_failure_reach_a_command_or_a_tool_as_text() {
             "granted": schedule("a", json!({"alertChannel": "command", "allow": ["m__pid"]})),
             "failed": schedule("broken", json!({"alertChannel": "tool"})),
         },
-        "alertChannels": {"command": {"command": "echo \"{message}\" >> alerts"}, "tool": {"tool": "m__remember", "arguments": {"text": "! {message}"}}},
+        "alertChannels": {"command": {"command": "printf '%s\\n' \"{message}\" '<{message}>' {message} >> alerts"}, "tool": {"tool": "m__remember", "arguments": {"text": "! {message}"}}},
     }));
+    let mut daemon = Process::start(
+        hub.command(&["serve", "--listen", "127.0.0.1:0"])
+            .stderr(std::process::Stdio::null())
+            .env("MY_API_KEY", "sk-0123456789"),
+    );
+    daemon.first_line();
     for (name, result) in [("refused", "refused"), ("granted", "ok"), ("failed", "failed")] {
         hub.trigger(name);
         hub.schedule_when(name, |seen| {
             seen["lastResult"] == result && seen["history"][0]["alert"]["state"] != "pending"
         });
     }
+    assert_eq!(hub.content("project/alerts").matches("khabot schedule refused: ").count(), 3);
     assert_has(
         hub.content("project/alerts"),
-        &["khabot schedule refused: ", "$(touch hit)", "add `m__pid` to the schedule's `allow`"],
+        &[
+            "<khabot schedule refused: ",
+            "$(touch hit) [redacted]",
+            "add `m__pid` to the schedule's `allow`",
+        ],
     );
     assert!(!hub.has("project/hit") && !hub.content("project/alerts").contains("granted"));
     assert_has(

@@ -95,9 +95,26 @@ class Hub(ExitStack):
         self.callback(process.terminate)
         return process
 
-    def serve(self, *args: str) -> str:
+    def cast(
+        self, servers: Json, agents: dict[str, tuple[str, list[Json]]], **more: object
+    ) -> Path:
+        """Sets up agents by their front matter and their scripts. Gives the model's journal."""
+        script, journal = self.root / "script.json", self.root / "model.journal"
+        scripts = {
+            name: {"perConversation": True, "steps": steps} for name, (_, steps) in agents.items()
+        }
+        script.write_text(json.dumps({"models": scripts}))
+        model = self.start([MOCK, "model", "--script", str(script), "--journal", str(journal)])
+        provider = {"api": "openai-chat", "baseUrl": model.stdout.readline().strip()}
+        self.configure(servers, providers={"mock": provider}, **more)
+        (self.home / "agents").mkdir(exist_ok=True)
+        for name, (front, _) in agents.items():
+            (self.home / f"agents/{name}.md").write_text(f"---\nmodel: mock/{name}\n{front}\n---\n")
+        return journal
+
+    def serve(self, *args: str, **env: str) -> str:
         """Starts the daemon, and gives its URL."""
-        self.start([KHABOT, "serve", "--listen", "127.0.0.1:0", *args]).stdout.readline()
+        self.start([KHABOT, "serve", "--listen", "127.0.0.1:0", *args], **env).stdout.readline()
         return self.status()["url"]
 
     def door(self, transport: str) -> Json:

@@ -24,10 +24,12 @@ struct Arguments {
     /// The job, with all that the agent needs to know
     prompt: String,
     /// Goes on with an earlier conversation
+    #[serde(alias = "sessionId")]
     session_id: Option<String>,
     /// Work that takes longer goes on (default 45)
     wait_seconds: Option<f64>,
     /// A repeat with the same key gets the first run
+    #[serde(alias = "requestKey")]
     request_key: Option<String>,
 }
 
@@ -73,7 +75,7 @@ impl Server {
         let submission = Submission {
             job,
             lineage: lineage.unwrap_or_default(),
-            may_be_retry: true,
+            is_call: true,
             ..Submission::default()
         };
         let task = self.agents.submit(Caller::clone(&ticket.caller), submission).await?;

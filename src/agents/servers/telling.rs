@@ -53,6 +53,6 @@ fn next_step(report: &Report) -> Option<String> {
         Some(Need::Form) => format!(
             "Only the user can answer this, with `khabot tasks respond {id}`. Then call tasks__wait."
         ),
-        Some(Need::Variable) => "Once the user has set it, call tasks__wait.".into(),
+        Some(Need::Setup) => "Once the user has set it, call tasks__wait.".into(),
     })
 }

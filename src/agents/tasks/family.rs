@@ -90,6 +90,10 @@ impl Mandator for Task {
         self.order.job.can_ask
     }
 
+    fn is_suspended(&self) -> bool {
+        Task::is_suspended(self)
+    }
+
     fn approve(&self, petition: Petition) -> BoxFuture<'_, Result<(), String>> {
         Box::pin(self.seek_approval(petition))
     }

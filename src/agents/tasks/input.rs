@@ -3,7 +3,7 @@
 use crate::config::{Home, Objection};
 use crate::store::shelf::Job;
 use crate::supervisor::Caller;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use khabot_kit::content;
 use serde_json::Value;
@@ -16,12 +16,12 @@ const MAX_SHOWN: usize = 256 << 10;
 const MAX_IMAGE: u64 = 3_750_000;
 
 pub fn gather(job: &mut Job, caller: &Caller, home: &Home) -> Result<()> {
-    compose(job, caller, home).map_err(|error| Objection::Invalid.because(format!("{error:#}")))
-}
-
-fn compose(job: &mut Job, caller: &Caller, home: &Home) -> Result<()> {
-    ensure!(!job.input.trim().is_empty(), "the input is empty");
-    ensure!(job.files.len() <= MAX_FILES, "a task can have at most {MAX_FILES} files");
+    let invalid = |why: String| Objection::Invalid.because(why);
+    ensure!(!job.input.trim().is_empty(), invalid("the input is empty".into()));
+    ensure!(
+        job.files.len() <= MAX_FILES,
+        invalid(format!("a task can have at most {MAX_FILES} files"))
+    );
     if let Some(context) = job.context.take() {
         job.input += &format!(
             "\n\n<context>\n{}\n</context>",
@@ -30,8 +30,11 @@ fn compose(job: &mut Job, caller: &Caller, home: &Home) -> Result<()> {
     }
     let mut room = MAX_SHOWN;
     for name in std::mem::take(&mut job.files) {
-        let bytes = read(&name, caller, home)
-            .with_context(|| format!("cannot use the file `{name:.200}`"))?;
+        let bytes = read(&name, caller, home).map_err(|error| {
+            Objection::of(&error)
+                .unwrap_or(Objection::NotFound)
+                .because(format!("cannot use the file `{name:.200}`: {error:#}"))
+        })?;
         let path = Value::from(name);
         let is_image = |bytes: &[u8]| {
             content::binary_type(bytes).is_some_and(content::is_image)
@@ -56,8 +59,7 @@ fn compose(job: &mut Job, caller: &Caller, home: &Home) -> Result<()> {
     }
     ensure!(
         job.input.len() <= MAX_INPUT,
-        "the input is larger than the limit of {} MiB",
-        MAX_INPUT >> 20
+        invalid(format!("the input is larger than the limit of {} MiB", MAX_INPUT >> 20))
     );
     Ok(())
 }
@@ -68,7 +70,9 @@ fn read(name: &str, caller: &Caller, home: &Home) -> Result<Option<Vec<u8>>> {
     let path = soft_canonicalize::soft_canonicalize(root.join(name))
         .ok()
         .filter(|path| path.starts_with(&root));
-    let path = path.with_context(|| format!("it is outside the workspace {}", root.display()))?;
+    let path = path.ok_or_else(|| {
+        Objection::Forbidden.because(format!("it is outside the workspace {}", root.display()))
+    })?;
     if !caller.is_owner() {
         return Ok(None);
     }

@@ -20,8 +20,8 @@ pub struct Submission {
     pub lineage: Lineage,
     pub schedule: Option<String>,
     pub seat: Arc<Seat>,
-    /// It may be the repeat of a call whose caller was cut off.
-    pub may_be_retry: bool,
+    /// The hub has judged it as a tool call, and it may repeat one whose caller was cut off.
+    pub is_call: bool,
 }
 
 impl Agents {
@@ -29,18 +29,18 @@ impl Agents {
     pub async fn submit(
         self: &Arc<Self>,
         caller: Caller,
-        Submission { job, lineage, schedule, seat, may_be_retry }: Submission,
+        Submission { job, lineage, schedule, seat, is_call }: Submission,
     ) -> Result<Arc<Task>> {
         // A task right after a save must not beat the file watcher.
         self.hub.reload();
-        let order = self.draw_up(&caller, job, lineage, schedule)?;
+        let order = self.draw_up(&caller, job, lineage, schedule, is_call)?;
         let secrets = self.hub.supervisor.resolver(Vec::new(), &caller).await?.callers_secrets();
         self.lend(&caller);
-        let task = match self.first_run(&order, may_be_retry) {
+        let task = match self.first_run(&order) {
             Some(id) => self.any_task(&id).await?,
             None => {
                 self.check_room(&caller)?;
-                let task = Task::new(self, order.clone(), Report::default(), seat, None);
+                let task = Task::new(self, order.clone(), Report::default(), seat);
                 task.secrets.add(secrets);
                 task.note(Record::Task(order.into()));
                 self.launch(caller, task.clone());
@@ -56,6 +56,7 @@ impl Agents {
         mut job: Job,
         mut lineage: Lineage,
         schedule: Option<String>,
+        is_call: bool,
     ) -> Result<Order> {
         let earlier = job
             .session_id
@@ -63,17 +64,17 @@ impl Agents {
             .map(|id| self.partner(caller, id))
             .transpose()?
             .filter(|name| !name.is_empty());
-        let agent = self
-            .definition(
-                caller,
-                job.agent.as_deref().or(earlier.as_deref()).unwrap_or(DEFAULT_AGENT),
-            )?
-            .name;
+        let name = job.agent.as_deref().or(earlier.as_deref()).unwrap_or(DEFAULT_AGENT);
+        let agent =
+            if is_call { self.roster(caller).get(name) } else { self.definition(caller, name) }?
+                .name;
         let session = job.session_id.clone().unwrap_or_else(Shelf::new_id);
-        if let Some(other) = earlier.filter(|earlier| !earlier.eq_ignore_ascii_case(&agent)) {
-            return Err(Objection::Invalid
-                .because(format!("session {session} is with the agent `{other}`")));
-        }
+        let other = earlier.filter(|earlier| !earlier.eq_ignore_ascii_case(&agent));
+        ensure!(
+            other.is_none(),
+            "session {session} is with the agent `{}`",
+            other.unwrap_or_default()
+        );
         input::gather(&mut job, caller, &self.hub.home)?;
         [&job.allow, &lineage.deny, &lineage.ask]
             .into_iter()
@@ -109,7 +110,8 @@ impl Agents {
             .as_ref()
             .or(lineage.key.as_ref())
             .map_or_else(Shelf::new_id, |key| scoped(json!(key)));
-        let fingerprint = scoped(json!([job.session_id, job.input]));
+        let fingerprint =
+            if is_call { scoped(json!([job.session_id, job.input])) } else { String::new() };
         let storable =
             |path: &Option<std::path::PathBuf>| path.clone().filter(|path| path.to_str().is_some());
         let header = Header {
@@ -132,14 +134,15 @@ impl Agents {
     }
 
     /// The id of the task that this order only repeats.
-    fn first_run(&self, order: &Order, may_be_retry: bool) -> Option<String> {
+    fn first_run(&self, order: &Order) -> Option<String> {
         let id = &order.header.id;
         if self.live.lock().contains_key(id) || self.tasks.path_of(id).is_ok() {
             return Some(id.clone());
         }
         // An agent's repeats have a key, so its identical calls are meant.
-        let may_be_retry =
-            may_be_retry && order.job.key.is_none() && order.lineage.chain.is_empty();
+        let may_be_retry = !order.fingerprint.is_empty()
+            && order.job.key.is_none()
+            && order.lineage.chain.is_empty();
         let is_it = |task: &Task| {
             may_be_retry
                 && task.order.fingerprint == order.fingerprint

@@ -4,6 +4,7 @@ use super::Task;
 use crate::agents::event::Halt;
 use crate::agents::turn::Turn;
 use crate::agents::{Agents, Event};
+use crate::config::Environment;
 use crate::store::shelf::{Cause, Change, Line, Mode, Need, Outcome, Record, Status, Waiting};
 use crate::supervisor::{Caller, Unset};
 use anyhow::Result;
@@ -15,36 +16,42 @@ impl Agents {
     pub(super) fn launch(self: &Arc<Self>, caller: Caller, task: Arc<Task>) {
         self.live.lock().insert(task.id().into(), task.clone());
         self.inform_parent(&task);
+        if !task.takes_slot() {
+            self.unfinished(|other| other.order.session == task.order.session)
+                .iter()
+                .for_each(|ahead| ahead.urgency.cancel());
+        }
         self.lives.spawn(self.clone().live_through(caller, task));
     }
 
     async fn live_through(self: Arc<Self>, caller: Caller, task: Arc<Task>) {
-        let stored = self.store_for_recovery(&task).await;
-        task.acceptance
-            .send_replace(Some(stored.as_ref().map(drop).map_err(|error| format!("{error:#}"))));
         let mut lanes = Vec::new();
+        let queueing = async {
+            // A schedule's tasks have a session each. Their children must not wait behind them.
+            let schedule =
+                task.order.header.schedule.as_ref().filter(|_| task.order.lineage.chain.is_empty());
+            for name in schedule
+                .map(|name| format!("schedule {name}"))
+                .into_iter()
+                .chain([task.order.session.clone()])
+            {
+                lanes.push(task.in_queue(self.queue.enter(name)).await);
+            }
+        };
+        let storing = async {
+            let stored = self.store_for_recovery(&task).await;
+            task.acceptance.send_replace(Some(
+                stored.as_ref().map(drop).map_err(|error| format!("{error:#}")),
+            ));
+            stored.inspect_err(|error| task.halt(Cause::Error, &format!("{error:#}")))
+        };
         let work = async {
-            stored?;
-            task.watch(async {
-                // A schedule's tasks have a session each. Their children must not wait behind them.
-                let schedule = task
-                    .order
-                    .header
-                    .schedule
-                    .as_ref()
-                    .filter(|_| task.order.lineage.chain.is_empty());
-                for name in schedule
-                    .map(|name| format!("schedule {name}"))
-                    .into_iter()
-                    .chain([task.order.session.clone()])
-                {
-                    lanes.push(task.in_queue(self.queue.enter(name)).await);
-                }
-                task.take_slot().await;
-            })
-            .await?;
+            // It lines up at once, so that a lane's order is the one that a later daemon finds on disk.
+            let (queued, stored) = tokio::join!(task.watch(queueing), storing);
+            queued.and(stored.map_err(Halt::from))?;
+            task.watch(task.take_slot()).await?;
             task.set_status(Status::Processing, None);
-            task.checkpoint(task.unapproved.is_some()).await?;
+            task.checkpoint(task.unapproved().is_some()).await?;
             task.watch(self.open_when_able(caller, &task)).await??.run().await
         };
         let ending = AssertUnwindSafe(Box::pin(work)).catch_unwind().await;
@@ -57,30 +64,33 @@ impl Agents {
         task.feed.lock().close();
     }
 
-    /// A task that nobody need attend waits for a variable that its model lacks.
+    /// A detached task waits for a variable that its model lacks. One that is taken up again waits
+    /// for whatever has broken meanwhile, as its work so far would be lost.
     async fn open_when_able(&self, mut caller: Caller, task: &Arc<Task>) -> Result<Turn> {
-        let job = &task.order.job;
+        let (job, expires_at) = (&task.order.job, task.expiry());
         loop {
             let (mut changes, mut loans) = (self.hub.supervisor.changes(), task.loan.subscribe());
             let error = match self.open(&caller, task).await {
                 Err(error) if job.is_detached && job.can_ask => error,
                 opened => return opened,
             };
-            let Some(Unset { name, is_secret }) = error.downcast_ref() else { return Err(error) };
-            let has_it = |loan: &Option<Arc<crate::config::Environment>>| {
-                !is_secret
-                    && loan
-                        .as_ref()
-                        .and_then(|loan| loan.get(name))
-                        .is_some_and(|value| !value.trim().is_empty())
+            let unset = error.downcast_ref::<Unset>();
+            if unset.is_none() && !task.is_recovered() {
+                return Err(error);
+            }
+            let has_it = |loan: &Option<Arc<Environment>>| {
+                let value = unset
+                    .filter(|unset| !unset.is_secret)
+                    .and_then(|unset| loan.as_ref()?.get(&unset.name));
+                value.is_some_and(|value| !value.trim().is_empty())
             };
             tokio::select! {
                 biased;
                 () = loans.wait_for(has_it).map(drop) => caller.origin.environment = task.loan.send_replace(None).unwrap_or_default(),
                 _ = changes.changed() => {}
-                _ = task.wait_for(Waiting::new(Need::Variable, format!("{error:#}"))) => return Err(error),
+                _ = task.wait_for(Waiting { expires_at, ..Waiting::new(Need::Setup, format!("{error:#}")) }) => return Err(error),
             }
-            task.take_slot().await;
+            task.regain_footing().await?;
         }
     }
 
@@ -115,20 +125,24 @@ impl Agents {
 
 impl Task {
     /// A chat's user is waiting. A child works in its parent's place, which so cannot starve it.
+    fn takes_slot(&self) -> bool {
+        self.order.job.mode != Mode::Chat && self.order.lineage.chain.is_empty()
+    }
+
     pub(super) async fn take_slot(&self) {
-        if self.order.job.mode != Mode::Chat
-            && self.order.lineage.chain.is_empty()
-            && self.slot.lock().is_none()
-        {
-            let slot = self.in_queue(self.queue.slot()).await;
-            *self.slot.lock() = Some(slot);
+        if self.takes_slot() && self.slot.lock().is_none() {
+            let slot = self.urgency.run_until_cancelled(self.in_queue(self.queue.slot())).await;
+            *self.slot.lock() = slot;
         }
     }
 
     /// If its turn does not come at once, it shows in listings meanwhile.
     async fn in_queue<T>(&self, turn: impl Future<Output = T>) -> T {
         let show = async {
-            _ = self.save(false).await;
+            if !self.order.job.is_detached {
+                self.warn(["it is queued behind other tasks, which `khabot tasks` lists".into()]);
+                _ = self.save(false).await;
+            }
             std::future::pending().await
         };
         tokio::select! {

@@ -12,6 +12,23 @@ use std::sync::Arc;
 /// It may be this task that brings the daemon down.
 const MAX_CRASHES: usize = 5;
 
+impl Task {
+    pub(super) fn is_recovered(&self) -> bool {
+        self.left_as.get().is_some()
+    }
+
+    /// The tool whose call still waited for approval when the last daemon stopped, and so has not run.
+    pub(in crate::agents) fn unapproved(&self) -> Option<&str> {
+        self.left_as
+            .get()?
+            .waiting
+            .as_ref()
+            .filter(|waiting| waiting.kind == Need::Ask)?
+            .tool
+            .as_deref()
+    }
+}
+
 impl Agents {
     pub(super) async fn store_for_recovery(&self, task: &Task) -> Result<()> {
         // One that has been taken up again has its file open.
@@ -85,13 +102,9 @@ impl Agents {
             return Ok(None);
         };
         let has_crashed = report.summary.status == Status::Processing;
-        let unapproved = report
-            .waiting
-            .take()
-            .filter(|waiting| waiting.kind == Need::Ask)
-            .and_then(|ask| ask.tool);
         let (task, cut_off) =
-            (Task::new(self, order, report, Arc::default(), unapproved), Outbox::default());
+            (Task::new(self, order, report.clone(), Arc::default()), Outbox::default());
+        _ = task.left_as.set(report);
         cut_off.close();
         (*task.ledger.writer.lock(), *task.line.lock()) = (Some(writer), Some(cut_off));
         let error = has_crashed.then(|| "the daemon died while it ran, and it will go on".into());

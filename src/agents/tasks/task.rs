@@ -15,6 +15,7 @@ use crate::supervisor::Caller;
 use crate::wire::Outbox;
 use anyhow::Result;
 use parking_lot::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -24,13 +25,17 @@ pub struct Task {
     pub order: Order,
     pub(in crate::agents) seat: Arc<Seat>,
     pub(in crate::agents) secrets: Arc<Secrets>,
-    /// The tool whose call still waited for approval when the last daemon stopped, and so has not run.
-    pub(in crate::agents) unapproved: Option<String>,
+    /// What it was when the last daemon left it.
+    pub(super) left_as: OnceLock<Report>,
     /// The stream of the call that waits for it. It is closed if that caller was cut off.
     pub(in crate::agents) line: Mutex<Option<Outbox>>,
     pub(super) hub: Arc<Hub>,
     pub(super) queue: Arc<Queue>,
     pub(super) slot: Mutex<Option<Slot>>,
+    /// One that needs no slot waits for its session, so it goes without too.
+    pub(super) urgency: CancellationToken,
+    /// A wait has been given up, and its file still shows that wait.
+    pub(super) has_left_wait: AtomicBool,
     pub(super) state: watch::Sender<Report>,
     pub(super) feed: Mutex<Feed>,
     pub(super) ledger: Arc<Ledger>,
@@ -54,15 +59,10 @@ pub(super) struct Ledger {
 }
 
 impl Task {
-    pub(super) fn new(
-        agents: &Agents,
-        order: Order,
-        report: Report,
-        seat: Arc<Seat>,
-        unapproved: Option<String>,
-    ) -> Arc<Self> {
-        let (secrets, line, slot, feed, clock, max_tokens) = Default::default();
-        let (loan, asking, reply, acceptance, interruption, reason) = Default::default();
+    pub(super) fn new(agents: &Agents, order: Order, report: Report, seat: Arc<Seat>) -> Arc<Self> {
+        let (secrets, line, slot, urgency, has_left_wait, feed, clock, max_tokens) =
+            Default::default();
+        let (left_as, loan, asking, reply, acceptance, interruption, reason) = Default::default();
         let (hub, queue, state) =
             (agents.hub.clone(), agents.queue.clone(), watch::Sender::new(report));
         let ledger = Arc::new(Ledger {
@@ -74,11 +74,13 @@ impl Task {
             order,
             seat,
             secrets,
-            unapproved,
+            left_as,
             line,
             hub,
             queue,
             slot,
+            urgency,
+            has_left_wait,
             state,
             feed,
             ledger,
@@ -97,7 +99,7 @@ impl Task {
     pub(in crate::agents) fn ended(agents: &Agents, report: Report) -> Arc<Self> {
         let mut order = Order { session: report.summary.session_id.clone(), ..Order::default() };
         order.header.id = report.id().into();
-        let task = Self::new(agents, order, report.clone(), Arc::default(), None);
+        let task = Self::new(agents, order, report.clone(), Arc::default());
         task.tell(Event::Done(report.into()));
         task.feed.lock().close();
         task.acceptance.send_replace(Some(Ok(())));
@@ -110,6 +112,12 @@ impl Task {
 
     pub fn report(&self) -> Report {
         self.state.borrow().clone()
+    }
+
+    /// For what is stored or sent elsewhere.
+    pub fn redacted(&self, mut text: String) -> String {
+        self.secrets.redact_text(&mut text);
+        text
     }
 
     pub fn status(&self) -> Status {
@@ -196,9 +204,7 @@ impl Task {
     pub(in crate::agents) async fn note_beginning(&self) -> Result<()> {
         self.seat.note_beginning();
         if !self.order.job.is_detached {
-            let mut input = self.order.job.input.clone();
-            self.secrets.redact_text(&mut input);
-            self.note(Record::Title { text: title(&input) });
+            self.note(Record::Title { text: title(&self.redacted(self.order.job.input.clone())) });
         }
         self.save(false).await
     }

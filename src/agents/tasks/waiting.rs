@@ -9,6 +9,7 @@ use crate::wire::{Object, Raw};
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// In an elicitation's `_meta`: the kind of need that it stands for.
@@ -28,7 +29,7 @@ impl Waiting {
         }
     }
 
-    /// None for a variable, as a form is no place for a key.
+    /// None for what must be set up, as a form is no place for a key.
     pub fn elicitation(&self) -> Option<Object> {
         let form = |schema| {
             Object::default()
@@ -41,7 +42,7 @@ impl Waiting {
                 json!({"type": "object", "properties": {"answer": {"type": "string", "title": "Answer"}}, "required": ["answer"]}),
             ),
             Need::Form => form(self.schema.clone()?),
-            Need::Variable => return None,
+            Need::Setup => return None,
         };
         Some(params.with("_meta", json!({NEED_KEY: self.kind})))
     }
@@ -84,7 +85,7 @@ impl Waiting {
             (Need::Ask, _) => "a person's approval, which no text can give",
             (Need::Question, _) => "the answer to a question",
             (Need::Form, _) => "a person to fill in a form",
-            (Need::Variable, _) => "a variable",
+            (Need::Setup, _) => "something to be set up",
         };
         bail!("the task waits for {fault}: {}", self.message)
     }
@@ -102,6 +103,8 @@ impl Drop for Pause<'_> {
         let is_unanswered = self.task.reply.lock().take().is_some();
         if is_unanswered && !self.task.is_suspended() {
             self.task.set_status(Status::Processing, None);
+            self.task.has_left_wait.store(true, Relaxed);
+            drop(self.task.save(false));
         }
     }
 }
@@ -130,6 +133,21 @@ impl Task {
         self.wait_in_turn(waiting).await
     }
 
+    pub(super) fn expiry(&self) -> Timestamp {
+        Timestamp::now()
+            .checked_add(self.hub.supervisor.settings().tasks.max_wait)
+            .unwrap_or(Timestamp::MAX)
+    }
+
+    /// After a wait that was given up, this does what follows an answer.
+    pub(in crate::agents) async fn regain_footing(&self) -> Result<()> {
+        if self.has_left_wait.swap(false, Relaxed) {
+            self.checkpoint(true).await?;
+            self.take_slot().await;
+        }
+        Ok(())
+    }
+
     /// It gives up its slot meanwhile. If no answer comes, the task fails.
     async fn wait_in_turn(&self, mut waiting: Waiting) -> Answer {
         let (longest, (reply, answer)) =
@@ -139,12 +157,14 @@ impl Task {
             longest.as_secs(),
             waiting.message
         );
-        waiting.expires_at = Timestamp::now().checked_add(longest).unwrap_or(Timestamp::MAX);
+        waiting.expires_at = waiting.expires_at.min(self.expiry());
+        let left =
+            waiting.expires_at.duration_since(Timestamp::now()).try_into().unwrap_or_default();
         let _paused = Pause { task: self, left: self.clock.stop() };
         (*self.reply.lock(), *self.slot.lock()) = (Some(reply), None);
         self.set_status(Status::Waiting, Some(waiting));
         _ = self.save(false).await;
-        let Ok(Ok(answer)) = tokio::time::timeout(longest, answer).await else {
+        let Ok(Ok(answer)) = tokio::time::timeout(left, answer).await else {
             self.halt(Cause::Limit, &expiry);
             return std::future::pending().await;
         };
@@ -201,7 +221,7 @@ impl Task {
         let kind = params
             .get("_meta")
             .and_then(|meta| meta.member(NEED_KEY)?.decode())
-            .filter(|kind| *kind != Need::Variable)
+            .filter(|kind| *kind != Need::Setup)
             .unwrap_or(Need::Form);
         let answer = match params
             .get("requestedSchema")

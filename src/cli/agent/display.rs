@@ -21,6 +21,8 @@ pub struct Display {
     style: Style,
     /// Its id and its agent.
     pub session: Option<(String, String)>,
+    /// For when the daemon stops.
+    pub resume_hint: String,
     /// What the model has said since its last call.
     text: String,
     is_thinking: bool,
@@ -28,13 +30,13 @@ pub struct Display {
 
 impl Display {
     pub fn new(style: Style) -> Self {
-        Self { style, session: None, text: String::new(), is_thinking: false }
-    }
-
-    pub fn resume_hint(&self) -> String {
-        self.session
-            .as_ref()
-            .map_or(String::new(), |(id, _)| format!("\nhint: `--session {id}` goes on from there"))
+        Self {
+            style,
+            session: None,
+            resume_hint: String::new(),
+            text: String::new(),
+            is_thinking: false,
+        }
     }
 
     pub fn show(&mut self, event: &Event) -> Result<()> {
@@ -51,6 +53,10 @@ impl Display {
         match event {
             Event::Started { session_id, agent, model } if self.session.is_none() => {
                 self.session = Some((session_id.clone(), agent.clone()));
+                if self.resume_hint.is_empty() {
+                    self.resume_hint =
+                        format!("\nhint: `--session {session_id}` goes on from there");
+                }
                 self.progress(&format!("{agent} on {model}, session {session_id}"));
             }
             Event::Reasoning { .. } => self.progress("thinking…"),

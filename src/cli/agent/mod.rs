@@ -126,7 +126,7 @@ async fn follow(
 ) -> Result<Report> {
     loop {
         let event = events.next().await.with_context(|| {
-            format!("the daemon stopped during the turn{}", display.resume_hint())
+            format!("the daemon stopped during the turn{}", display.resume_hint)
         })??;
         display.show(&event)?;
         match event {

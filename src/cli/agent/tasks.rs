@@ -77,11 +77,11 @@ pub async fn run(home: &Home, Args { command, filters }: Args) -> Result<ExitCod
             return shelf::tidy(&client, Subject::Task, Tidying::Delete, chosen, filters).await;
         }
         Command::Wait { id } => {
+            let mut display = Display::new(Style::Progress);
+            display.resume_hint =
+                format!("\nhint: `khabot tasks wait {id}` starts the next, which takes it up");
             let events = client.follow(origin, id).await.map_err(explain)?;
-            return conclude(
-                &follow(&client, events, &mut Display::new(Style::Progress), false).await?,
-                json,
-            );
+            return conclude(&follow(&client, events, &mut display, false).await?, json);
         }
         Command::Show { id } => find(id).await?,
         Command::Respond { id, answer: text } => {
@@ -159,7 +159,7 @@ fn print(report @ Report { summary, outcome, waiting, children }: &Report) -> Re
     let need = waiting.iter().map(|waiting| {
         let remedy = match (waiting.kind, &waiting.schema) {
             (Need::Ask, _) => format!("\nhint: `khabot tasks approve {id}`, or `deny`"),
-            (Need::Variable, _) => String::new(),
+            (Need::Setup, _) => String::new(),
             (_, Some(schema)) => {
                 format!("\nhint: `khabot tasks respond {id}`, or give it JSON that fits {schema}")
             }

@@ -1,8 +1,8 @@
 //! Asking a client for its user's input, its model's output, or its roots.
 
 use crate::config::random_id;
+use crate::hub::Session;
 use crate::hub::inquiry::{Client, Inquiry};
-use crate::hub::{Consent, Session};
 use crate::supervisor::Backend;
 use crate::wire::era::Era;
 use crate::wire::{Message, Object, Outcome, Raw, Request, RpcError, code};
@@ -36,7 +36,7 @@ impl Session {
         if method == "roots/list" && !self.state.lock().caller.is_owner() {
             return Ok(Raw::literal(r#"{"roots":[]}"#));
         }
-        if let Consent::Through(mandator) = &inquiry.consent {
+        if let Some(mandator) = inquiry.mandator() {
             return Ok(mandator.elicit(params).await);
         }
         if inquiry.era == Era::Modern {

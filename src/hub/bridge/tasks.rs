@@ -12,9 +12,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
 
 const LONGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
 const MAX_TASKS: usize = 100_000;
@@ -129,14 +129,23 @@ impl Session {
         mut task: Raw,
     ) -> Result<Outcome, Setback> {
         let id = Object::default().with("taskId", task.member("taskId").unwrap_or(Raw::NULL));
-        let mut unfinished = CancelOnDrop(
-            Some((&lease.backend, id.clone())),
-            errand.lineage.is_some().then_some(&self.hub.stopping),
+        // An agent's task is left running if this hub or its own will attach to it again.
+        let (mandator, is_lost) = (
+            errand.inquiry.mandator().filter(|_| errand.lineage.is_some()),
+            AtomicBool::new(false),
         );
+        let is_left = || mandator.is_some_and(|own| own.is_suspended() || is_lost.load(Relaxed));
+        let mut unfinished = CancelOnDrop(Some((&lease.backend, id.clone())), &is_left);
         let send = async |method, params| {
-            self.exchange(errand, lease, method, params)
-                .await
-                .map_err(|lapse| errand.setback(lease, &lapse))
+            self.exchange(errand, lease, method, params).await.map_err(|lapse| {
+                is_lost.store(true, Relaxed);
+                let setback = errand.setback(lease, &lapse);
+                if mandator.is_some() {
+                    Setback { verdict: Verdict::Unknown, ..setback }
+                } else {
+                    setback
+                }
+            })
         };
         let is_legacy = lease.backend.greeting.era == Era::Legacy;
         let (mut answered, mut polls) = (Vec::<String>::new(), 0);
@@ -150,8 +159,9 @@ impl Session {
             } else if let Some(error) = task.member("error").filter(|_| has_ended(&task)) {
                 break Err(RpcError(error));
             } else if has_ended(&task) && polls > 0 {
+                let verdict = if mandator.is_some() { Verdict::Failed } else { Verdict::Unknown };
                 return Err(Setback::new(
-                    Verdict::Unknown,
+                    verdict,
                     format!("the server's task ended as {}", status.text()),
                 ));
             }
@@ -162,17 +172,26 @@ impl Session {
             requests.retain(|key, _| answered.iter().all(|done| done != key));
             if !requests.is_empty() {
                 answered.extend(requests.iter().map(|(key, _)| key.into()));
-                let responses = match self
-                    .gather(errand.inquiry, &lease.backend, Some(requests.into()))
-                    .await
-                {
-                    Ok(responses) => responses,
-                    Err(error) => return Ok(Err(error)),
+                let asked = task.member("inputRequests");
+                // It can be answered on its own hub too.
+                let is_settled = async {
+                    while send("tasks/get", id.clone())
+                        .await?
+                        .is_ok_and(|now| now.member("inputRequests") == asked)
+                    {
+                        sleep(Duration::from_secs(1)).await;
+                    }
+                    Ok(())
                 };
-                if let Err(error) =
-                    send("tasks/update", id.clone().with("inputResponses", responses)).await?
-                {
-                    return Ok(Err(error));
+                let updated = tokio::select! {
+                    responses = self.gather(errand.inquiry, &lease.backend, Some(requests.into())) => match responses {
+                        Ok(responses) => send("tasks/update", id.clone().with("inputResponses", responses)).await?,
+                        Err(error) => Err(error),
+                    },
+                    settled = is_settled, if mandator.is_some() => settled.map(|()| Ok(Raw::EMPTY))?,
+                };
+                if updated.is_err() {
+                    return Ok(updated);
                 }
             }
             polls += 1;
@@ -196,14 +215,11 @@ impl Session {
 }
 
 /// Cancelling the call, or giving up on it, cancels its task.
-/// An agent's task outlives a daemon that stops, as the next one attaches to it again.
-struct CancelOnDrop<'a>(Option<(&'a Backend, Object)>, Option<&'a CancellationToken>);
+struct CancelOnDrop<'a>(Option<(&'a Backend, Object)>, &'a (dyn Fn() -> bool + Sync));
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if let Some((backend, id)) =
-            self.0.take().filter(|_| !self.1.is_some_and(CancellationToken::is_cancelled))
-        {
+        if let Some((backend, id)) = self.0.take().filter(|_| !self.1()) {
             backend.ask_as(extension(), "tasks/cancel", id).uncancellable();
         }
     }

@@ -29,7 +29,9 @@ const MAX_LOG: usize = 8 << 20;
 
 impl Session {
     pub(super) async fn run_code(&self, inquiry: &Inquiry, arguments: &Object) -> Raw {
-        let principal = self.reach().caller.principal.clone();
+        // Agents at one depth must not wait for the runs of those that wait for them.
+        let depth = inquiry.mandator().map_or(0, |own| own.lineage().chain.len());
+        let principal = (self.reach().caller.principal.clone(), depth);
         let turns = self
             .hub
             .code_turns

@@ -73,7 +73,7 @@ pub struct Order {
     pub folder: Option<PathBuf>,
     pub job: Job,
     pub lineage: Lineage,
-    /// The same for identical calls.
+    /// The same for identical tool calls, and empty for any other job.
     pub fingerprint: String,
 }
 
@@ -108,8 +108,8 @@ pub enum Need {
     Ask,
     /// A server's question to the user.
     Form,
-    /// One that the model needs.
-    Variable,
+    /// Something that it cannot start without, such as the model's key.
+    Setup,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]

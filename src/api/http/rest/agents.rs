@@ -1,7 +1,7 @@
 //! `/agents`.
 
 use super::route::{Asked, Either, Json};
-use super::tasks::{Placing, submit};
+use super::tasks::{NOT_BLANK, Placing, submit};
 use crate::agents::{AgentList, AgentSummary};
 use crate::store::shelf::{Job, Mode, Refusal, Status, Usage};
 use anyhow::{Result, ensure};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Chat {
-    #[schemars(regex(pattern = r"[!-~]|\w"))]
+    #[schemars(regex(pattern = NOT_BLANK))]
     message: String,
     #[serde(flatten)]
     placing: Placing,

@@ -8,16 +8,22 @@ use crate::supervisor::{Caller, Origin};
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use std::path::PathBuf;
 use std::sync::Arc;
+
+/// Dialects differ on what `\S` means.
+pub const NOT_BLANK: &str =
+    r"[^\t-\r \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Placing {
     /// Goes on with this session.
+    #[serde(alias = "session_id")]
     session_id: Option<String>,
     /// A repeat with the same key gets the first task.
+    #[serde(alias = "request_key")]
     request_key: Option<String>,
     /// The full path of the folder to work in. Only the owner can choose it.
     workspace: Option<PathBuf>,
@@ -25,9 +31,10 @@ pub struct Placing {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Input {
-    #[schemars(regex(pattern = r"[!-~]|\w"))]
+    #[schemars(regex(pattern = NOT_BLANK))]
     prompt: String,
     /// Paths in the workspace.
+    #[schemars(length(max = 100))]
     files: Option<Vec<String>>,
     /// Any JSON, which the agent is shown.
     context: Option<Value>,
@@ -50,6 +57,7 @@ pub struct NewTask {
 
 /// It has one of `answer`, `approve` and `content`.
 #[derive(Deserialize, JsonSchema)]
+#[schemars(extend("oneOf" = ["answer", "approve", "content"].map(given)))]
 pub struct Response {
     /// To a question.
     #[serde(alias = "response", alias = "message")]
@@ -67,6 +75,10 @@ pub struct Response {
 pub struct Tasks {
     tasks: Vec<Summary>,
     next_cursor: Option<String>,
+}
+
+fn given(key: &str) -> Value {
+    json!({"required": [key], "properties": {key: {"not": {"type": "null"}}}})
 }
 
 pub async fn submit(
