@@ -10,6 +10,8 @@ mod daemon;
 
 mod api;
 
+mod editors;
+
 mod schedules;
 
 mod agents;
@@ -21,6 +23,8 @@ mod hub;
 mod search;
 
 mod supervisor;
+
+mod telemetry;
 
 mod wire;
 

@@ -73,7 +73,7 @@ impl Turn {
                 .collect(),
             usage,
         };
-        self.task.spend(0, usage);
+        self.task.consume(self.model.name(), 0, usage);
         self.journal.record(Record::Compaction(compaction));
         // The cache is lost anyway, so the prompt catches up with the memory and the tools.
         match Prompt::build(

@@ -3,7 +3,7 @@
 use super::{Agents, Task, blocking};
 use crate::config::Objection;
 use crate::store::shelf::{
-    Page, Query, Selection, Shelf, Subject, Summary, Tidied, Tidying, reading,
+    Message, Page, Query, Record, Selection, Shelf, Subject, Summary, Tidied, Tidying, reading,
 };
 use crate::supervisor::Caller;
 use anyhow::Result;
@@ -95,6 +95,23 @@ impl Agents {
             None => self.stored(Subject::Session, move |sessions| sessions.summary(&own)).await?,
         };
         if caller.sees(&summary) { Ok((summary, path)) } else { Err(Subject::Session.missing(id)) }
+    }
+
+    /// With a `limit`, so many from the end.
+    pub async fn messages(
+        &self,
+        caller: &Caller,
+        id: &str,
+        limit: Option<usize>,
+    ) -> Result<Vec<Message>> {
+        let Some(path) = self.session(caller, id).await?.1 else { return Ok(Vec::new()) };
+        let lines = blocking(move || reading::tail(&path, limit.unwrap_or(usize::MAX))).await?;
+        Ok(lines
+            .into_iter()
+            .filter_map(|line| {
+                if let Record::Message(message) = line.record { Some(message) } else { None }
+            })
+            .collect())
     }
 
     /// The agent of a session that the caller may go on with. It needs no index, which is slow to open.

@@ -167,7 +167,7 @@ impl Turn {
                 cached_tokens: 0,
                 output_tokens: cost(&reply.message),
             });
-        self.task.spend(1, *reply.message.usage.insert(usage));
+        self.task.consume(self.model.name(), 1, *reply.message.usage.insert(usage));
         self.task.checkpoint(false).await?;
         Ok(reply)
     }
@@ -190,7 +190,14 @@ impl Turn {
             }
             task.tell(news.into());
         };
+        let span = task.begin_span(self.model.name());
         let reply = task.watch(self.model.reply(request, &listener)).await;
+        if let (Some(mut span), Ok(Ok(Reply { message: Message { usage: Some(usage), .. }, .. }))) =
+            (span, &reply)
+        {
+            span.count("gen_ai.usage.input_tokens", usage.input_tokens);
+            span.count("gen_ai.usage.output_tokens", usage.output_tokens);
+        }
         // The user has read it, and may answer to it.
         if reply.is_err() && !task.is_suspended() && !shown.lock().trim().is_empty() {
             self.journal

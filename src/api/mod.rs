@@ -4,6 +4,7 @@ pub mod control;
 pub mod http;
 pub mod keys;
 pub mod socket;
+mod visits;
 
 use std::time::Duration;
 

@@ -86,7 +86,7 @@ pub async fn logout(home: &Home, Logout { server, place }: Logout) -> Result<Exi
 }
 
 /// If no browser opens, the user has the printed address.
-fn open(page: &str) {
+pub fn open(page: &str) {
     let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
     let browser =
         std::env::var_os("BROWSER").filter(|name| !name.is_empty()).unwrap_or(usual.into());

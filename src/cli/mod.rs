@@ -15,18 +15,20 @@ mod secrets;
 mod serve;
 mod servers;
 mod sessions;
+mod setup;
 mod shelf;
 mod shim;
 mod status;
 mod tokens;
 mod tools;
+mod ui;
 mod wrap;
 
 use crate::config::{Environment, Home};
 use crate::platform::keeper;
 use crate::supervisor::Origin;
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -39,6 +41,10 @@ use std::process::ExitCode;
     after_help = "Settings are in ~/.khabot/settings.json, or under $KHABOT_HOME."
 )]
 enum Command {
+    /// Import your editors' servers, and point the editors at khabot.
+    Init(setup::init::Args),
+    /// Open the dashboard.
+    Ui(ui::Args),
     /// Serve an editor over stdio, starting the daemon if need be.
     Mcp(shim::Args),
     /// Run the daemon in the foreground.
@@ -98,6 +104,20 @@ enum Command {
     Approve(review::Approve),
     /// Let this project's .khabot/ take effect, and servers be discovered here.
     Trust(review::Trust),
+    /// Bring servers over from editors' files.
+    Import(setup::import::Args),
+    /// Point an editor at khabot.
+    Install(setup::install::Install),
+    /// Undo `install`, and keep what has been edited since.
+    Uninstall(setup::install::Uninstall),
+    /// Check the settings, servers, models, sandbox and editors, and say how to fix them.
+    Doctor(setup::doctor::Args),
+    /// Install a user service, so that schedules run after a reboot.
+    Service(setup::service::Args),
+    /// Print the completions for a shell.
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of settings.json.
+    Schema,
 }
 
 #[derive(Args)]
@@ -116,17 +136,22 @@ struct Consent {
 
 impl Consent {
     fn require(&self, question: &str) -> Result<()> {
-        if self.yes {
-            return Ok(());
-        }
         ensure!(
-            std::io::stdin().is_terminal(),
+            self.yes || std::io::stdin().is_terminal(),
             "there is no terminal to ask: {question}\nhint: pass --yes"
         );
+        ensure!(self.is_given(question)?, "nothing was done");
+        Ok(())
+    }
+
+    /// For an offer, which with no terminal is declined.
+    fn is_given(&self, question: &str) -> Result<bool> {
+        if self.yes || !std::io::stdin().is_terminal() {
+            return Ok(self.yes);
+        }
         output::note(format_args!("{question} [y/N]"));
         let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-        ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was done");
-        Ok(())
+        Ok(["y", "yes"].contains(&&*answer.trim().to_lowercase()))
     }
 }
 
@@ -172,6 +197,21 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<ExitCode> {
     let home = Home::open()?;
     match command {
+        Command::Init(args) => block_on(setup::init::run(&home, args)),
+        Command::Ui(args) => block_on(ui::run(&home, args)),
+        Command::Import(args) => setup::import::run(&home, args),
+        Command::Install(args) => setup::install::install(&home, args),
+        Command::Uninstall(args) => setup::install::uninstall(&home, args),
+        Command::Doctor(args) => block_on(setup::doctor::run(&home, args)),
+        Command::Service(args) => block_on(setup::service::run(&home, args)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "khabot", &mut script);
+            output::bytes(&script).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Schema => {
+            output::json(&crate::config::schema::generate()).map(|()| ExitCode::SUCCESS)
+        }
         Command::Mcp(args) => shim::run(home, &args),
         Command::Logs(args) => logs::run(&home, &args),
         Command::Serve(args) => block_on(serve::run(home, args)),

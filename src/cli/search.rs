@@ -60,7 +60,7 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn fetch(home: &Home) -> Result<std::path::PathBuf> {
+pub async fn fetch(home: &Home) -> Result<std::path::PathBuf> {
     let style = ProgressStyle::with_template(
         "Fetching the model {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta}",
     )?;

@@ -1,6 +1,7 @@
 //! Changes to `settings.json` that leave the user's comments and layout as they are.
 
-use super::reader::{same_key, syntax};
+use super::reader::same_key;
+pub use super::reader::syntax;
 use super::settings::SERVERS_KEYS;
 use super::{Problem, Settings, did_you_mean, file};
 use crate::platform::files;
@@ -14,18 +15,26 @@ pub fn add_server(path: &Path, name: &str, entry: &Value) -> Result<()> {
     if let Some(problem) = Settings::parse(&alone, &Settings::default())?.1.first() {
         bail!("{}", problem.message.replace("is skipped", "was not added"));
     }
-    edit_section(path, &SERVERS_KEYS, |servers| {
-        ensure!(
-            servers.get(name).is_none(),
-            "there is already a server called `{name}`\nhint: run `khabot remove {name}` first"
-        );
-        servers.append(name, input(entry));
-        Ok(())
+    add_servers(path, &[(name, entry)], &[])
+}
+
+pub fn add_servers(path: &Path, entries: &[(&str, &Value)], denied: &[String]) -> Result<()> {
+    edit(path, |root| {
+        let servers = section(root, &SERVERS_KEYS)?;
+        for (name, entry) in entries {
+            ensure!(
+                servers.get(name).is_none(),
+                "there is already a server called `{name}`\nhint: run `khabot remove {name}` first"
+            );
+            servers.append(name, input(entry));
+        }
+        add_rules(root, "deny", denied)
     })
 }
 
 pub fn remove_server(path: &Path, name: &str) -> Result<()> {
-    edit_section(path, &SERVERS_KEYS, |servers| {
+    edit(path, |root| {
+        let servers = section(root, &SERVERS_KEYS)?;
         let names: Vec<_> = servers.properties().iter().filter_map(|p| p.decoded_name()).collect();
         let hint = did_you_mean(name, names.iter().map(String::as_str));
         servers
@@ -37,12 +46,23 @@ pub fn remove_server(path: &Path, name: &str) -> Result<()> {
 }
 
 pub fn add_allow_rules(path: &Path, rules: &[String]) -> Result<()> {
-    edit_section(path, &["permissions"], |permissions| {
-        let allow = permissions.array_value_or_create(&as_spelt(permissions, &["allow"]));
-        let allow = allow.context("`allow` in settings.json must be a list")?;
-        rules.iter().for_each(|rule| _ = allow.append(CstInputValue::String(rule.clone())));
-        Ok(())
-    })
+    edit(path, |root| add_rules(root, "allow", rules))
+}
+
+fn add_rules(root: &CstObject, kind: &str, rules: &[String]) -> Result<()> {
+    for rule in rules {
+        let permissions = section(root, &["permissions"])?;
+        let list = permissions.array_value_or_create(&as_spelt(&permissions, &[kind]));
+        let list = list.with_context(|| format!("`{kind}` in settings.json must be a list"))?;
+        if list
+            .elements()
+            .iter()
+            .all(|known| known.to_serde_value().is_none_or(|known| known != *rule))
+        {
+            list.append(CstInputValue::String(rule.clone()));
+        }
+    }
+    Ok(())
 }
 
 /// The user's spelling of a key that has these names, or else the first.
@@ -51,26 +71,27 @@ fn as_spelt(object: &CstObject, names: &[&str]) -> String {
     keys.find(|key| names.iter().any(|name| same_key(name, key))).unwrap_or(names[0].into())
 }
 
+fn section(root: &CstObject, names: &[&str]) -> Result<CstObject> {
+    let key = as_spelt(root, names);
+    root.object_value_or_create(&key)
+        .with_context(|| format!("`{key}` in settings.json must be an object"))
+}
+
 /// The file as it was is kept beside it.
-fn edit_section(
-    path: &Path,
-    names: &[&str],
-    change: impl FnOnce(&CstObject) -> Result<()>,
-) -> Result<()> {
-    let before = file::read(path)?;
+fn edit(path: &Path, change: impl FnOnce(&CstObject) -> Result<()>) -> Result<()> {
+    let before = if path.exists() { file::read(path)? } else { String::new() };
     let body = before.trim_start_matches('\u{feff}');
     let document = CstRootNode::parse(body, &syntax()).map_err(Problem::from)?;
-    let root = document.object_value_or_create().context("settings.json must hold an object")?;
-    let key = as_spelt(&root, names);
-    let section = root.object_value_or_create(&key);
-    change(&section.with_context(|| format!("`{key}` in settings.json must be an object"))?)?;
+    change(&document.object_value_or_create().context("settings.json must hold an object")?)?;
     let after = format!("{}{document}", &before[..before.len() - body.len()]);
     Settings::parse(&after, &Settings::default())?;
-    files::replace_durably(&path.with_extension("json.bak"), before.as_bytes())?;
+    if path.exists() {
+        files::replace_durably(&path.with_extension("json.bak"), before.as_bytes())?;
+    }
     files::replace_durably(path, after.as_bytes())
 }
 
-fn input(value: &Value) -> CstInputValue {
+pub fn input(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),

@@ -86,6 +86,11 @@ impl Home {
         self.0.join("prompt")
     }
 
+    /// Has what `uninstall` needs.
+    pub fn editors(&self) -> PathBuf {
+        self.0.join("editors")
+    }
+
     pub fn schedules(&self) -> PathBuf {
         self.0.join("schedules")
     }

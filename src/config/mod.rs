@@ -15,8 +15,10 @@ mod reader;
 mod rule;
 mod sandbox;
 mod schedule;
+pub mod schema;
 mod server;
 mod settings;
+mod telemetry;
 mod template;
 
 pub use agent::{AgentSettings, Terms};
@@ -28,12 +30,13 @@ pub use hook::{Hook, HookEvent};
 pub use objection::Objection;
 pub use profile::{Exposure, Profile};
 pub use provider::{Api, ModelSettings, Provider, USUAL_PROVIDERS};
-pub use reader::Problem;
+pub use reader::{Problem, same_key};
 pub use rule::{Permissions, Rule};
 pub use sandbox::SandboxSettings;
 pub use schedule::{AlertChannel, Conflict, Schedule};
 pub use server::{Definition, Limits, RemoteSettings, Roots, Scope, ServerSettings, Transport};
 pub use settings::{DaemonSettings, ModelChoice, Retention, Settings, listen_address};
+pub use telemetry::TraceSettings;
 pub use template::{Reference, Template};
 
 /// Tokenizers differ, and most take about this many bytes to a token.

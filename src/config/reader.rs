@@ -53,13 +53,21 @@ pub struct Document<'a> {
     text: &'a str,
     root: Option<ast::Value<'a>>,
     warnings: RefCell<Vec<Problem>>,
+    /// If it is set, what each value has been read as, by its offset.
+    pub readings: Option<RefCell<Vec<(usize, Reading)>>>,
+}
+
+pub enum Reading {
+    Fields(Vec<&'static str>),
+    Entries,
+    Choice(Vec<String>),
 }
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
         let root = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &syntax())?.value;
-        Ok(Self { text, root, warnings: RefCell::default() })
+        Ok(Self { text, root, warnings: RefCell::default(), readings: None })
     }
 
     pub fn root(&self) -> Option<Node<'_>> {
@@ -95,6 +103,12 @@ impl<'a> Node<'a> {
         self.document.problem(self.value.start(), message.into())
     }
 
+    fn note(self, reading: impl FnOnce() -> Reading) {
+        if let Some(readings) = &self.document.readings {
+            readings.borrow_mut().push((self.value.start(), reading()));
+        }
+    }
+
     pub fn must_be(self, what: &str) -> Problem {
         self.problem(format!("`{}` must be {what}", self.key))
     }
@@ -124,10 +138,17 @@ impl<'a> Node<'a> {
     pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text().unwrap_or_default().trim();
         let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-        found.map(|(_, value)| *value).ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-            self.must_be(&format!("one of: {}", names.join(", ")))
-        })
+        found
+            .inspect(|_| {
+                self.note(|| {
+                    Reading::Choice(choices.iter().map(|(name, _)| (*name).into()).collect())
+                })
+            })
+            .map(|(_, value)| *value)
+            .ok_or_else(|| {
+                let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+                self.must_be(&format!("one of: {}", names.join(", ")))
+            })
     }
 
     pub fn flag(self) -> Result<bool> {
@@ -169,6 +190,7 @@ impl<'a> Node<'a> {
 
     /// The members of an object whose keys the user chooses.
     pub fn entries(self) -> Result<Vec<Self>> {
+        self.note(|| Reading::Entries);
         let mut seen = std::collections::HashSet::new();
         let entry = |member: &'a ObjectProp| match seen.insert(member.name.as_str()) {
             true => Ok(self.child(member)),
@@ -181,6 +203,7 @@ impl<'a> Node<'a> {
     pub fn fields<T>(self, read: impl FnOnce(&mut Fields<'a>) -> Result<T>) -> Result<T> {
         let mut fields = Fields { node: self, asked: vec!["$schema", "description"] };
         let value = read(&mut fields);
+        self.note(|| Reading::Fields(fields.asked.clone()));
         let is_known = |key: &str| fields.asked.iter().any(|known| same_key(known, key));
         for member in self.members()?.iter().filter(|_| value.is_ok()) {
             let key = member.name.as_str();

@@ -5,7 +5,7 @@ use super::provider::Providers;
 use super::reader::{Document, Fields, Node, Result};
 use super::{
     AlertChannel, Hook, Permissions, Problem, Profile, Provider, Schedule, ServerSettings,
-    USUAL_PROVIDERS,
+    TraceSettings, USUAL_PROVIDERS,
 };
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -32,6 +32,7 @@ pub struct Settings {
     pub hooks: Vec<Hook>,
     pub retention: Retention,
     pub tasks: TaskSettings,
+    pub traces: Option<TraceSettings>,
     /// One that is bad has its fault, and disturbs no other.
     pub schedules: BTreeMap<String, Result<Arc<Schedule>>>,
     pub alert_channels: BTreeMap<String, Result<AlertChannel>>,
@@ -138,7 +139,10 @@ impl Settings {
     /// Reads settings, with the problems that did not prevent it. A server whose entry is bad
     /// stays as it is in `previous`, so that one slip disturbs nothing else.
     pub fn parse(text: &str, previous: &Self) -> Result<(Self, Vec<Problem>)> {
-        let document = Document::parse(text)?;
+        Self::read(&Document::parse(text)?, previous)
+    }
+
+    pub(super) fn read(document: &Document, previous: &Self) -> Result<(Self, Vec<Problem>)> {
         let Some(root) = document.root() else {
             // An editor empties a file just before it writes it.
             return match *previous == Self::default() {
@@ -175,11 +179,12 @@ impl Settings {
                 Provider::read_all(node, &USUAL_PROVIDERS)
             })?;
             fields.fill("tasks", &mut settings.tasks, |node| node.fields(TaskSettings::read))?;
-            settings.schedules = each_alone(fields, "schedules", &document, |node| {
+            settings.schedules = each_alone(fields, "schedules", document, |node| {
                 Schedule::read(node).map(Arc::new)
             })?;
             settings.alert_channels =
-                each_alone(fields, "alertChannels", &document, AlertChannel::read)?;
+                each_alone(fields, "alertChannels", document, AlertChannel::read)?;
+            settings.traces = fields.get("traces", |node| node.fields(TraceSettings::read))?;
             settings.model = fields.get("model", |node| Ok(node.text()?.trim().into()))?;
             fields
                 .fill("retention", &mut settings.retention, |node| node.fields(Retention::read))?;

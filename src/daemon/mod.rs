@@ -1,5 +1,6 @@
 //! The one process that owns the state: wiring, the lock, reload and shutdown.
 
+mod exporting;
 mod logging;
 mod watch;
 
@@ -101,7 +102,9 @@ pub async fn run(
         connections: Default::default(),
         keys: Keys::load(&home),
         logins: Default::default(),
+        visits: Default::default(),
     });
+    let mut exporter = exporting::Exporter::new(&control);
     control.agents.recover(|principal| control.caller(principal));
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -120,6 +123,7 @@ pub async fn run(
         () = watch::reload_on_save(&hub) => "it cannot watch its settings",
         () = control.agents.apply_retention() => "it cannot apply its retention",
         () = control.schedules.keep_time() => "it cannot keep its schedules",
+        () = exporter.run() => "it cannot send its traces",
         () = control.stop.cancelled() => "it was asked to",
         why = until_unneeded(&control, &lock) => why,
         _ = interrupt.recv() => "of SIGINT",
@@ -131,7 +135,7 @@ pub async fn run(
         _ = std::fs::remove_file(&socket_path);
     }
     control.agents.shut_down().await;
-    hub.shut_down().await;
+    tokio::join!(hub.shut_down(), exporter.flush());
     // Lets the last replies out, `stop`'s own among them.
     tokio::time::sleep(Duration::from_millis(5)).await;
     Ok(())

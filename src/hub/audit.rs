@@ -1,15 +1,16 @@
 //! One line for each call: who, what, how long, and how it ended.
 
 use super::Session;
-use super::inquiry::Client;
+use super::inquiry::{Client, Inquiry};
 use crate::store::LogFile;
 use crate::supervisor::{Caller, Server};
+use crate::telemetry::Span;
 use crate::wire::{Object, Raw};
 use parking_lot::Mutex;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, broadcast};
 
 const PART_SIZE: u64 = 32 << 20;
 /// Lines are written in batches, so a call costs no system call.
@@ -55,12 +56,19 @@ pub struct Audit {
     file: LogFile,
     pending: Mutex<Vec<u8>>,
     has_pending: Notify,
+    /// Each batch of lines, as it is written.
+    pub written: broadcast::Sender<Arc<[u8]>>,
 }
 
 impl Audit {
     pub fn start(path: PathBuf) -> Arc<Self> {
         let (pending, has_pending) = Default::default();
-        let audit = Arc::new(Self { file: LogFile::new(path, PART_SIZE), pending, has_pending });
+        let audit = Arc::new(Self {
+            file: LogFile::new(path, PART_SIZE),
+            pending,
+            has_pending,
+            written: broadcast::Sender::new(16),
+        });
         let writer = audit.clone();
         tokio::spawn(async move {
             loop {
@@ -79,6 +87,9 @@ impl Audit {
         {
             tracing::error!("cannot write the audit log: {error}");
         }
+        if self.written.receiver_count() > 0 {
+            _ = self.written.send(lines.into());
+        }
     }
 }
 
@@ -93,6 +104,7 @@ pub struct Record<'a> {
     /// The meta-tool that the call came through.
     pub via: Option<Raw>,
     started: Instant,
+    pub span: Option<Box<Span>>,
     pub server: Option<Arc<Server>>,
     pub verdict: Verdict,
 }
@@ -100,15 +112,20 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     pub(super) fn begin(
         session: &'a Session,
-        client: &'a Client,
+        inquiry: &'a Inquiry,
         method: &'static str,
         params: &Object,
     ) -> Self {
         session.hub.activity.lock().calls += 1;
+        let tracer = &session.hub.tracer;
         let mut record = Self {
             session,
             caller: session.state.lock().caller.clone(),
-            client,
+            client: &inquiry.client,
+            span: tracer
+                .is_on()
+                .then(|| tracer.begin(inquiry.meta.string("traceparent").as_deref()))
+                .flatten(),
             method,
             subject: None,
             arguments: None,
@@ -185,6 +202,28 @@ impl Drop for Record<'_> {
     fn drop(&mut self) {
         let hub = &self.session.hub;
         hub.activity.lock().calls -= 1;
+        let (server, outcome) =
+            (self.server.as_ref().map_or("", |server| &server.name), self.verdict.word());
+        hub.metrics.count_call(server, outcome, self.started.elapsed());
+        if let Some(span) = &mut self.span {
+            let tool = self
+                .subject
+                .as_ref()
+                .filter(|_| self.method == "tools/call")
+                .and_then(Raw::lossy_string)
+                .unwrap_or_default();
+            let failure =
+                (!matches!(self.verdict, Verdict::Ok | Verdict::Unfinished)).then_some(outcome);
+            span.describe(
+                format!("{} {tool}", self.method).trim().into(),
+                &[
+                    ("mcp.method.name", self.method),
+                    ("gen_ai.tool.name", &tool),
+                    ("khabot.server", server),
+                ],
+                failure,
+            );
+        }
         let mut pending = hub.audit.pending.lock();
         if pending.is_empty() {
             hub.audit.has_pending.notify_one();

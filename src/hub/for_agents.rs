@@ -31,6 +31,8 @@ pub trait Mandator: Send + Sync {
     /// What an agent that it calls inherits, less the rules.
     fn lineage(&self) -> Lineage;
 
+    fn traceparent(&self) -> Option<String>;
+
     /// Takes note of a result that tells of a child.
     fn note_child(&self, result: &Raw);
 }
@@ -214,8 +216,15 @@ impl Session {
     ) -> Raw {
         let caller = self.state.lock().caller.clone();
         let client = format!("agent {}", caller.agent.as_ref().map_or("", |agent| &agent.name));
-        let inquiry =
-            Inquiry { key: Some(key), ..Inquiry::from_within(&client, Consent::Through(mandator)) };
+        let meta = mandator
+            .traceparent()
+            .into_iter()
+            .fold(Object::default(), |meta, trace| meta.with("traceparent", Raw::of(&trace)));
+        let inquiry = Inquiry {
+            key: Some(key),
+            meta,
+            ..Inquiry::from_within(&client, Consent::Through(mandator))
+        };
         let params = Object::default().with("name", Raw::of(tool)).with("arguments", arguments);
         let outcome = self
             .travel(&inquiry, "tools/call", params, Via { is_of_agent: true, ..Via::default() })

@@ -43,6 +43,7 @@ pub use view::View;
 use crate::config::{Home, SettingsFile};
 use crate::search::Search;
 use crate::supervisor::Supervisor;
+use crate::telemetry::{Metrics, Tracer};
 use audit::Audit;
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -58,7 +59,9 @@ pub struct Hub {
     pub home: Home,
     pub supervisor: Supervisor,
     settings_file: Mutex<SettingsFile>,
-    audit: Arc<Audit>,
+    pub audit: Arc<Audit>,
+    pub metrics: Metrics,
+    pub tracer: Arc<Tracer>,
     tasks: bridge::Tasks,
     pub desk: OnceLock<Arc<dyn desk::Desk>>,
     tickets: desk::Tickets,
@@ -86,6 +89,8 @@ impl Hub {
         let hub = Self {
             supervisor: Supervisor::new(home.clone()),
             settings_file: Mutex::new(SettingsFile::new(home.settings())),
+            metrics: Metrics::default(),
+            tracer: Arc::default(),
             audit: Audit::start(home.audit_log()),
             tasks: bridge::Tasks::default(),
             desk: OnceLock::new(),

@@ -38,6 +38,8 @@ pub struct Errand<'a> {
     pub wants_handle: bool,
     /// For an agent's call to an agent.
     pub lineage: Option<Raw>,
+    /// The `traceparent` of the hub's own span, in place of the client's.
+    pub trace: Option<Raw>,
 }
 
 /// Why a call has no answer from its backend.
@@ -72,6 +74,7 @@ impl<'a> Errand<'a> {
             is_approved: false,
             wants_handle: false,
             lineage: None,
+            trace: None,
         }
     }
 
@@ -222,6 +225,7 @@ impl Session {
         }
         let settings = errand.link.server.settings();
         errand.lineage.iter().for_each(|lineage| meta.set(LINEAGE_KEY, lineage.clone()));
+        errand.trace.iter().for_each(|trace| meta.set("traceparent", trace.clone()));
         let ticket = settings.is_inside().then(|| {
             let caller = self.state.lock().caller.clone();
             self.hub.issue_ticket(

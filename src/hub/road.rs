@@ -83,7 +83,7 @@ impl Session {
         params: Object,
         via: Via,
     ) -> Outcome {
-        let mut record = Record::begin(self, &inquiry.client, method, &params);
+        let mut record = Record::begin(self, inquiry, method, &params);
         record.via = via.is_in_code.then_some(Raw::literal(r#""run_code""#));
         let travelled = match admit(&record.caller, via) {
             Err(setback) => Err(setback.into()),
@@ -144,12 +144,13 @@ impl Session {
         }
         self.permit(inquiry, tool, via, &judged).await?;
         drop(judged);
+        let trace = record.span.as_ref().map(|span| Raw::of(&span.traceparent()));
         if found.reach.view.policy.hooks().next().is_none() {
-            return self.run_tool(inquiry, &found, &params, via).await;
+            return self.run_tool(inquiry, &found, &params, via, trace).await;
         }
         let hooked = async {
             let notes = self.before_tool(inquiry, &found, via, &mut params).await?;
-            Ok(match self.run_tool(inquiry, &found, &params, via).await? {
+            Ok(match self.run_tool(inquiry, &found, &params, via, trace).await? {
                 Ok(result) if !matches!(verdict_on(&result), Verdict::Unfinished) => {
                     Ok(self.after_tool(&found, via, &params, notes, result).await)
                 }
@@ -165,6 +166,7 @@ impl Session {
         found: &Found,
         params: &Object,
         via: Via,
+        trace: Option<Raw>,
     ) -> Result<Outcome, Stop> {
         let (tool, link) = (found.entry(), found.link());
         let mandator = inquiry.mandator();
@@ -183,6 +185,7 @@ impl Session {
             // Another hub then gives a task, which can be cancelled along with its parent.
             declares_tasks: lineage.is_some() && !tool.is_own_agent,
             lineage: lineage.clone(),
+            trace: trace.clone(),
             ..Errand::new(
                 inquiry,
                 link,

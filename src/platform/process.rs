@@ -71,3 +71,21 @@ pub fn raise_descriptor_limit() {
         _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
     }
 }
+
+/// The resident bytes of a process and its descendants. Only Linux tells.
+pub fn tree_memory(pid: i32) -> u64 {
+    let read = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap_or_default();
+    let pages = read(format!("/proc/{pid}/statm").into())
+        .split(' ')
+        .nth(1)
+        .and_then(|pages| pages.parse().ok())
+        .unwrap_or(0);
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let children = String::from_iter(threads.map(|thread| read(thread.path().join("children"))));
+    pages * rustix::param::page_size() as u64
+        + children
+            .split_whitespace()
+            .filter_map(|child| child.parse().ok())
+            .map(tree_memory)
+            .sum::<u64>()
+}

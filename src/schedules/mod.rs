@@ -50,6 +50,9 @@ pub struct ScheduleReport {
     pub last_tick: Option<Timestamp>,
     #[schemars(with = "Option<String>")]
     pub next_tick: Option<Timestamp>,
+    /// The next few.
+    #[schemars(with = "Vec<String>")]
+    pub next_ticks: Vec<Timestamp>,
     pub last_result: Option<Verdict>,
     pub tick_count: u64,
     pub history: Vec<Tick>,
@@ -246,6 +249,10 @@ impl Schedules {
                 (state.is_active(&schedule), state.next_tick(&schedule));
             (report.agent, report.cron) =
                 (Some(schedule.agent.clone()), Some(schedule.cron.to_string()));
+            report.next_ticks =
+                std::iter::successors(report.next_tick, |tick| schedule.tick_after(*tick))
+                    .take(3)
+                    .collect();
             report.timezone = schedule.zone().iana_name().map(String::from);
             anyhow::Ok(schedule)
         });

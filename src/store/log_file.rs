@@ -23,6 +23,20 @@ impl LogFile {
         path.with_added_extension("1")
     }
 
+    /// The whole lines among the last so many bytes. A log that is not there is empty.
+    pub fn tail(path: &Path, size: u64) -> String {
+        let read = || {
+            let file = File::open(path)?;
+            let length = file.metadata()?.len();
+            let mut bytes = vec![0; length.min(size) as usize];
+            file.read_exact_at(&mut bytes, length.saturating_sub(size))?;
+            let start =
+                memchr::memchr(b'\n', &bytes).filter(|_| length > size).map_or(0, |end| end + 1);
+            io::Result::Ok(String::from_utf8_lossy(&bytes[start..]).into())
+        };
+        read().unwrap_or_default()
+    }
+
     /// Appends whole lines.
     pub fn append(&self, lines: &[u8]) -> io::Result<()> {
         let mut slot = self.file.lock();

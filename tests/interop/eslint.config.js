@@ -1,5 +1,12 @@
 import js from "@eslint/js";
 
-const globals = { process: "readonly", console: "readonly", URL: "readonly", Buffer: "readonly" };
+const named = (names) => ({ globals: Object.fromEntries(names.split(" ").map((name) => [name, "readonly"])) });
+const browser =
+  "AbortController Event Node TextDecoderStream addEventListener dispatchEvent document fetch history " +
+  "localStorage location matchMedia performance scrollTo setTimeout";
 
-export default [js.configs.recommended, { languageOptions: { globals } }];
+export default [
+  js.configs.recommended,
+  { languageOptions: named("process console URL Buffer") },
+  { files: ["dashboard.js"], languageOptions: named(browser) },
+];

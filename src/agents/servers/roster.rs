@@ -68,6 +68,9 @@ impl Server {
             session_id: given(session_id),
             input: prompt,
             key: given(request_key),
+            traceparent: call
+                .meta("traceparent")
+                .and_then(|trace| Some(format!("{:.200}", trace.as_str()?))),
             can_ask: true,
             is_detached: true,
             ..Job::default()

@@ -94,6 +94,10 @@ impl Mandator for Task {
         Task::is_suspended(self)
     }
 
+    fn traceparent(&self) -> Option<String> {
+        Task::traceparent(self)
+    }
+
     fn approve(&self, petition: Petition) -> BoxFuture<'_, Result<(), String>> {
         Box::pin(self.seek_approval(petition))
     }

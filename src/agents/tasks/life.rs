@@ -25,6 +25,7 @@ impl Agents {
     }
 
     async fn live_through(self: Arc<Self>, caller: Caller, task: Arc<Task>) {
+        *task.span.lock() = self.hub.tracer.begin(task.order.job.traceparent.as_deref());
         let mut lanes = Vec::new();
         let queueing = async {
             // A schedule's tasks have a session each. Their children must not wait behind them.
@@ -62,6 +63,28 @@ impl Agents {
             ending => self.conclude(&task, ending).await,
         }
         task.feed.lock().close();
+        self.observe_end(&task);
+    }
+
+    fn observe_end(&self, task: &Task) {
+        let (agent, status) = (&task.order.header.agent, task.status());
+        if let Some(mut span) = task.span.lock().take() {
+            let facts = [
+                ("gen_ai.operation.name", "invoke_agent"),
+                ("gen_ai.agent.name", agent),
+                ("gen_ai.conversation.id", &task.order.session),
+                ("khabot.task", task.id()),
+            ];
+            span.describe(
+                format!("invoke_agent {agent}"),
+                &facts,
+                matches!(status, Status::Failed | Status::Canceled).then(|| status.name()),
+            );
+        }
+        if status.is_over() {
+            self.hub.metrics.count_task(agent, status.name());
+        }
+        self.queue.news.send_replace(());
     }
 
     /// A detached task waits for a variable that its model lacks. One that is taken up again waits

@@ -25,6 +25,10 @@ impl Agents {
         self.live.lock().values().filter(|task| is_wanted(task)).cloned().collect()
     }
 
+    pub fn news(&self) -> tokio::sync::watch::Receiver<()> {
+        self.queue.news.subscribe()
+    }
+
     pub fn are_working(&self) -> bool {
         !self.lives.is_empty()
     }

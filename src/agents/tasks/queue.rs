@@ -11,6 +11,8 @@ type Turnstile = tokio::sync::Mutex<()>;
 pub struct Queue {
     hub: Arc<Hub>,
     lanes: Mutex<HashMap<String, Weak<Turnstile>>>,
+    /// Some task's status has changed.
+    pub news: watch::Sender<()>,
     door: Turnstile,
     running: watch::Sender<usize>,
 }
@@ -25,8 +27,8 @@ impl Drop for Slot {
 
 impl Queue {
     pub fn new(hub: Arc<Hub>) -> Arc<Self> {
-        let (lanes, door, running) = Default::default();
-        Arc::new(Self { hub, lanes, door, running })
+        let (lanes, news, door, running) = Default::default();
+        Arc::new(Self { hub, lanes, news, door, running })
     }
 
     pub async fn enter(&self, name: String) -> OwnedMutexGuard<()> {

@@ -12,6 +12,7 @@ use crate::store::shelf::{
     Cause, Change, Line, Order, Record, Report, Shelf, Status, Usage, Waiting, Writer, title,
 };
 use crate::supervisor::Caller;
+use crate::telemetry::Span;
 use crate::wire::Outbox;
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -40,6 +41,7 @@ pub struct Task {
     pub(super) feed: Mutex<Feed>,
     pub(super) ledger: Arc<Ledger>,
     pub(super) clock: Clock,
+    pub(super) span: Mutex<Option<Box<Span>>>,
     pub(super) max_tokens: OnceLock<usize>,
     pub(super) loan: watch::Sender<Option<Arc<Environment>>>,
     /// Calls that run side by side ask one after the other.
@@ -62,7 +64,8 @@ impl Task {
     pub(super) fn new(agents: &Agents, order: Order, report: Report, seat: Arc<Seat>) -> Arc<Self> {
         let (secrets, line, slot, urgency, has_left_wait, feed, clock, max_tokens) =
             Default::default();
-        let (left_as, loan, asking, reply, acceptance, interruption, reason) = Default::default();
+        let (left_as, span, loan, asking, reply, acceptance, interruption, reason) =
+            Default::default();
         let (hub, queue, state) =
             (agents.hub.clone(), agents.queue.clone(), watch::Sender::new(report));
         let ledger = Arc::new(Ledger {
@@ -85,6 +88,7 @@ impl Task {
             feed,
             ledger,
             clock,
+            span,
             max_tokens,
             loan,
             asking,
@@ -118,6 +122,38 @@ impl Task {
     pub fn redacted(&self, mut text: String) -> String {
         self.secrets.redact_text(&mut text);
         text
+    }
+
+    /// With tracing off, its caller's is passed on.
+    pub(in crate::agents) fn traceparent(&self) -> Option<String> {
+        self.span.lock().as_ref().map(|span| span.traceparent()).or(self
+            .order
+            .job
+            .traceparent
+            .clone())
+    }
+
+    /// For a request to its model.
+    pub(in crate::agents) fn begin_span(&self, model: &str) -> Option<Box<Span>> {
+        let mut span = self.hub.tracer.begin(self.traceparent().as_deref())?;
+        span.describe(
+            format!("chat {model}"),
+            &[("gen_ai.operation.name", "chat"), ("gen_ai.request.model", model)],
+            None,
+        );
+        Some(span)
+    }
+
+    /// What its own model has used.
+    pub(in crate::agents) fn consume(&self, model: &str, iterations: usize, usage: Usage) {
+        for (kind, count) in [
+            ("input", usage.input_tokens),
+            ("cached", usage.cached_tokens),
+            ("output", usage.output_tokens),
+        ] {
+            self.hub.metrics.count_tokens(model, kind, count);
+        }
+        self.spend(iterations, usage);
     }
 
     pub fn status(&self) -> Status {
@@ -165,6 +201,7 @@ impl Task {
     pub(super) fn set_status(&self, status: Status, waiting: Option<Waiting>) {
         self.note(Record::Status(Change { status, waiting: waiting.clone(), ..Change::default() }));
         self.tell(Event::Status { status, waiting });
+        self.queue.news.send_replace(());
     }
 
     /// Iterations, and tokens with those of its children.
@@ -173,7 +210,7 @@ impl Task {
         (summary.task.as_ref().map_or(0, |task| task.iterations), summary.usage)
     }
 
-    pub(in crate::agents) fn spend(&self, iterations: usize, mut usage: Usage) {
+    pub(super) fn spend(&self, iterations: usize, mut usage: Usage) {
         let before = self.spent();
         usage += before.1;
         self.note(Record::Spent { iterations: before.0 + iterations, usage });

@@ -4,12 +4,14 @@ mod access;
 mod agents;
 mod arguments;
 mod catalog;
+mod dashboard;
 mod records;
 mod schedules;
 mod service;
 mod transport;
 
 pub use agents::AgentsApiClient;
+pub use dashboard::DashboardApiClient;
 pub use records::RecordsApiClient;
 pub use schedules::SchedulesApiClient;
 pub use service::Control;

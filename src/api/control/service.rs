@@ -1,6 +1,7 @@
 //! What the control API does.
 
 use super::agents::{AgentService, AgentsApiServer};
+use super::dashboard::DashboardApiServer;
 use super::records::RecordsApiServer;
 use super::schedules::SchedulesApiServer;
 use super::transport::Methods;
@@ -10,6 +11,7 @@ use super::{
 };
 use crate::agents::Agents;
 use crate::api::keys::Keys;
+use crate::api::visits::Visits;
 use crate::config::{Environment, Profile, did_you_mean, edit};
 use crate::hub::{Attachment, Consent, Hub, Matches, Session, Stop};
 use crate::schedules::Schedules;
@@ -42,6 +44,7 @@ pub struct Control {
     /// Has a token for each connection to the socket.
     pub connections: TaskTracker,
     pub keys: Keys,
+    pub visits: Visits,
     /// Logins that wait for a browser, by id.
     pub logins: Mutex<BTreeMap<String, (Arc<Link>, PendingLogin)>>,
 }
@@ -87,6 +90,7 @@ impl Control {
             .merge(AccessApiServer::into_rpc(Service(self.clone())))
             .and_then(|()| methods.merge(RecordsApiServer::into_rpc(Service(self.clone()))))
             .and_then(|()| methods.merge(SchedulesApiServer::into_rpc(Service(self.clone()))))
+            .and_then(|()| methods.merge(DashboardApiServer::into_rpc(Service(self.clone()))))
             .and_then(|()| methods.merge(AgentService::new(self.clone()).into_rpc()))
             .expect("the methods' names differ");
         Arc::new(Methods { methods, peer })

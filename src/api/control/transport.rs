@@ -8,12 +8,18 @@ const BUFFER: usize = 64;
 
 pub struct Methods {
     pub methods: jsonrpsee::Methods,
-    /// The connection that subscriptions last for. HTTP has none.
+    /// The connection that subscriptions last for. On HTTP they last for their request.
     pub peer: Option<Arc<Peer>>,
 }
 
+fn pass_on(event: Box<serde_json::value::RawValue>, outbox: &Outbox) {
+    Message::parse(String::from(Box::<str>::from(event)).into())
+        .into_iter()
+        .for_each(|message| outbox.send(message));
+}
+
 impl Handler for Methods {
-    async fn request(self: Arc<Self>, request: Request, _: Outbox) -> Outcome {
+    async fn request(self: Arc<Self>, request: Request, stream: Outbox) -> Outcome {
         let request = Message::Request(request).encode();
         let (response, mut events) = self
             .methods
@@ -26,12 +32,13 @@ impl Handler for Methods {
                 while let Some(event) =
                     tokio::select! { event = events.recv() => event, _ = peer.closed() => None }
                 {
-                    let frame = String::from(Box::<str>::from(event));
-                    Message::parse(frame.into())
-                        .into_iter()
-                        .for_each(|message| peer.outbox.send(message));
+                    pass_on(event, &peer.outbox);
                 }
             });
+        } else {
+            while let Some(event) = events.recv().await {
+                pass_on(event, &stream);
+            }
         }
         let response = Raw::from(&*response).object().unwrap_or_default();
         match response.get("error") {

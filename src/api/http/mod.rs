@@ -1,5 +1,6 @@
-//! The HTTP listener: MCP at `/mcp`, the control API at `/rpc`, and REST at the other paths.
+//! The HTTP listener: MCP at `/mcp`, the control API at `/rpc`, the dashboard at `/ui`, and REST at the other paths.
 
+mod dashboard;
 mod gate;
 mod mcp;
 mod refusal;
@@ -10,7 +11,8 @@ mod sessions;
 pub use gate::Gate;
 
 use super::control::Control;
-use crate::wire::{MAX_FRAME, Message, Outbox, Peer, RpcError, code, too_large};
+use crate::supervisor::Origin;
+use crate::wire::{MAX_FRAME, Message, Outbox, Peer, Raw, RpcError, code, too_large};
 use http::{HeaderMap, Method, Request, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Incoming};
@@ -75,6 +77,18 @@ impl Site {
         self.gate.check_provenance(request.headers(), &settings.daemon)?;
         let path = request.uri().path().trim_end_matches('/');
         let profile = path.strip_prefix("/mcp/").or((path == "/mcp").then_some(""));
+        if profile.is_none()
+            && let Some(response) = dashboard::answer(&self.control, &request)
+        {
+            return response;
+        }
+        if path == "/rpc"
+            && request.method() == Method::POST
+            && let Some(origin) = dashboard::visitor(&self.control, request.headers())
+        {
+            is_admitted.store(true, Relaxed);
+            return Box::pin(self.control(request, Some(origin))).await;
+        }
         let grant = match self.gate.check_token(request.headers(), &self.control.keys) {
             Err(_) if self.gate.is_open && profile.is_some() => None,
             checked => checked?,
@@ -85,15 +99,23 @@ impl Site {
             ("/rpc", _) if grant.is_some() => {
                 Err(Refusal::new(StatusCode::FORBIDDEN, "this token is good for MCP and REST only"))
             }
-            ("/rpc", &Method::POST) => Box::pin(self.control(request)).await,
+            ("/rpc", &Method::POST) => Box::pin(self.control(request, None)).await,
             ("/rpc", _) => Err(Refusal::method("POST")),
             _ => Box::pin(rest::answer(self.control.clone(), grant, request)).await,
         }
     }
 
-    async fn control(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
+    /// A browser's `origin` is added here, so that its user's variables never reach it.
+    async fn control(
+        &self,
+        request: Request<Incoming>,
+        origin: Option<Origin>,
+    ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
-        let (message, stream) = (read_message(&head.headers, body).await?, Outbox::default());
+        let (mut message, stream) = (read_message(&head.headers, body).await?, Outbox::default());
+        if let (Message::Request(request), Some(origin)) = (&mut message, origin) {
+            request.params.set("origin", Raw::of(&origin));
+        }
         match Arc::<Peer>::default().dispatch(&self.control.handler(None), message, &stream) {
             Some(reply) => Ok(Exchange::new(reply, stream, None).respond(&head.headers).await),
             None => Ok(response::empty(StatusCode::ACCEPTED)),

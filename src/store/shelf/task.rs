@@ -43,6 +43,9 @@ pub struct Job {
     pub can_ask: bool,
     /// It outlives whoever gave it, and the daemon.
     pub is_detached: bool,
+    /// The span that it is part of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
     /// A job with the same key is this one, and is not run again.
     pub key: Option<String>,
 }

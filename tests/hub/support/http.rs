@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 #[derive(Clone)]
@@ -74,10 +74,12 @@ impl Response {
         Some(Self { status, headers, body })
     }
 
-    pub fn json(mut self) -> Value {
-        let mut text = String::new();
-        self.body.read_to_string(&mut text).unwrap();
-        serde_json::from_str(&text).unwrap()
+    pub fn text(self) -> String {
+        std::io::read_to_string(self.body).unwrap()
+    }
+
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.text()).unwrap()
     }
 
     /// Each message, whether the body is JSON or events.

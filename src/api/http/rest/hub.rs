@@ -1,11 +1,13 @@
 //! The routes about the hub itself.
 
 use super::route::{Asked, Json, Text};
+use crate::api::control::Control;
 use crate::store::shelf::Status;
+use crate::telemetry::Exposition;
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
-use std::fmt::Write;
+use std::collections::BTreeMap;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -29,31 +31,38 @@ pub async fn health(asked: Asked, (): ()) -> Result<Json<Health>> {
 
 pub async fn metrics(asked: Asked, (): ()) -> Result<Text> {
     asked.require_owner()?;
-    let (control, mut text) = (&asked.control, String::new());
-    let activity = control.hub.activity();
-    let gauges = [
-        (
-            "uptime_seconds",
-            "Since the daemon started",
-            control.started.elapsed().as_secs() as usize,
-        ),
-        ("clients", "Clients that are attached", activity.sessions),
-        ("calls_in_flight", "Calls that have no answer yet", activity.calls),
-    ];
-    for (name, help, value) in gauges {
-        writeln!(
-            text,
-            "# HELP khabot_{name} {help}\n# TYPE khabot_{name} gauge\nkhabot_{name} {value}"
-        )?;
-    }
-    text += "# HELP khabot_tasks Tasks that have not ended\n# TYPE khabot_tasks gauge\n";
+    let (Control { hub, agents, started, .. }, mut out) = (&*asked.control, Exposition::default());
+    out.family("uptime_seconds", "gauge", "Since the daemon started")
+        .sample(&[], started.elapsed().as_secs());
+    out.family("clients", "gauge", "Clients that are attached")
+        .sample(&[], hub.activity().sessions);
+    out.family("calls_in_flight", "gauge", "Calls that have no answer yet")
+        .sample(&[], hub.activity().calls);
+    out.family("tasks", "gauge", "Tasks that have not ended");
     for status in [Status::Pending, Status::Processing, Status::Waiting] {
-        writeln!(
-            text,
-            "khabot_tasks{{status=\"{}\"}} {}",
-            status.name(),
-            control.agents.unfinished(|task| task.status() == status).len()
-        )?;
+        out.sample(
+            &[("status", status.name())],
+            agents.unfinished(|task| task.status() == status).len(),
+        );
     }
-    Ok(Text(text))
+    // Workspaces can each have a server of one name.
+    let mut servers = BTreeMap::<String, [usize; 3]>::new();
+    for status in hub.supervisor.all_servers().iter().map(|server| server.status()) {
+        let [instances, restarts, failing] = servers.entry(status.name).or_default();
+        *instances += status.instances.len();
+        *restarts +=
+            status.instances.iter().map(|instance| instance.restarts as usize).sum::<usize>();
+        *failing |= usize::from(["failed", "needs_login"].contains(&&*status.state));
+    }
+    let families = [
+        ("server_instances", "Instances that run"),
+        ("server_restarts", "Restarts of those instances"),
+        ("server_failing", "1 if it cannot start, or needs a login"),
+    ];
+    for (at, (name, help)) in families.into_iter().enumerate() {
+        out.family(name, "gauge", help);
+        servers.iter().for_each(|(server, figures)| out.sample(&[("server", server)], figures[at]));
+    }
+    hub.metrics.write(&mut out);
+    Ok(Text(out.text))
 }

@@ -84,8 +84,15 @@ pub async fn answer(
     let caller = grant
         .as_ref()
         .map_or_else(|| control.owner(), |grant| grant.caller(control.environment.clone()));
+    let traceparent = head
+        .headers
+        .get("traceparent")
+        .and_then(|value| Some(format!("{:.200}", value.to_str().ok()?)));
     let (query, takes_events) =
         (head.uri.query().unwrap_or_default().into(), accepts_events(&head.headers));
-    Ok((route.handle)(Asked { control, caller, name: name.clone(), query, takes_events }, body)
-        .await?)
+    Ok((route.handle)(
+        Asked { control, caller, name: name.clone(), query, takes_events, traceparent },
+        body,
+    )
+    .await?)
 }

@@ -25,6 +25,7 @@ pub struct Asked {
     pub name: String,
     pub query: String,
     pub takes_events: bool,
+    pub traceparent: Option<String>,
 }
 
 type Handler = Box<dyn Fn(Asked, Bytes) -> BoxFuture<'static, Result<Response>> + Send + Sync>;

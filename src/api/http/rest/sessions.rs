@@ -1,8 +1,7 @@
 //! `/sessions`.
 
 use super::route::{Asked, Json};
-use crate::agents::blocking;
-use crate::store::shelf::{Message, Record, Selection, Subject, Summary, Tidying, reading};
+use crate::store::shelf::{Message, Selection, Subject, Summary, Tidying};
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -44,13 +43,7 @@ pub async fn delete(asked: Asked, (): ()) -> Result<Json<Summary>> {
 
 pub async fn messages(asked: Asked, (): ()) -> Result<Json<Messages>> {
     let limit = asked.filters()?.checked_limit()?;
-    let (_, path) = asked.control.agents.session(&asked.caller, &asked.name).await?;
-    let lines = blocking(move || {
-        path.map_or(Ok(Vec::new()), |path| reading::tail(&path, limit.unwrap_or(usize::MAX)))
-    })
-    .await?;
-    let messages = lines.into_iter().filter_map(|line| {
-        if let Record::Message(message) = line.record { Some(message) } else { None }
-    });
-    Ok(Json(Messages { messages: messages.collect() }))
+    Ok(Json(Messages {
+        messages: asked.control.agents.messages(&asked.caller, &asked.name, limit).await?,
+    }))
 }

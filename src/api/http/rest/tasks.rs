@@ -107,6 +107,7 @@ pub async fn submit(
         session_id,
         key: request_key.filter(|key| !key.is_empty()),
         is_detached: true,
+        traceparent: asked.traceparent.clone(),
         ..job
     };
     asked.control.agents.submit(caller, Submission { job, ..Submission::default() }).await

@@ -1,0 +1,137 @@
+//! `khabot init`: from a new install to editors that use it.
+
+use super::{import, install, keys, start_each};
+use crate::api::control::ControlApiClient;
+use crate::cli::control_client::{self, explain};
+use crate::cli::{Consent, Place, output, search};
+use crate::config::{Home, ModelChoice, schema};
+use crate::editors::import::{Plan, Source};
+use crate::editors::install::Installation;
+use crate::editors::{EDITORS, Editor};
+use crate::platform::files;
+use crate::supervisor::Caller;
+use anyhow::Result;
+use khabot_kit::folder;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also take the imported servers out of the editors' own lists.
+    #[arg(long)]
+    replace: bool,
+    /// Do not fetch the search model.
+    #[arg(long)]
+    no_model: bool,
+    /// Show the plan, and change nothing.
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    place: Place,
+}
+
+pub async fn run(
+    home: &Home,
+    Args { replace, no_model, dry_run, consent, place }: Args,
+) -> Result<ExitCode> {
+    let origin = place.origin()?;
+    let plan = Plan::of(home, &Source::all(Caller::owner(origin.clone()).workspace.as_deref()))?;
+    let fetches_model = !no_model && keys::settings(home).search_model == ModelChoice::Usual;
+    import::show(&plan)?;
+    let model = if fetches_model { ", fetch the search model (91 MB)" } else { "" };
+    let steps = format!(
+        "Import {}, start yours once{model}, and add a starter script and agent",
+        output::count(plan.additions().count(), "server")
+    );
+    if dry_run {
+        return output::line(format_args!("{steps}.")).map(|()| ExitCode::SUCCESS);
+    }
+    consent.require(&format!("{steps}?"))?;
+    import::apply(home, &plan)?;
+    add_starters(home)?;
+
+    let (client, settings) = (control_client::or_start(home)?, keys::settings(home));
+    keys::offer(home, &client, &origin, &consent).await?;
+    let names = settings
+        .servers
+        .iter()
+        .filter(|server| server.enabled)
+        .map(|server| server.name.clone())
+        .collect();
+    output::warnings(&Vec::from_iter(
+        start_each(&client, &origin, names)
+            .await?
+            .into_iter()
+            .filter_map(|started| Some(started.error?.to_string())),
+    ));
+    if fetches_model && let Err(error) = search::fetch(home).await {
+        output::note(format_args!(
+            "warning: {error:#}\nhint: `khabot search --fetch-model` tries again"
+        ));
+    }
+    let tools =
+        client.tools(origin, None, Some("default".into())).await.map_err(explain)?.tools.len();
+
+    for editor in EDITORS.iter().filter(|editor| editor.is_present()) {
+        output::warnings(
+            point(home, editor, replace, &consent)
+                .err()
+                .map(|error| format!("{error:#}"))
+                .as_slice(),
+        );
+    }
+    output::note(format_args!(
+        "\nkhabot has {} for your editors. Next:\n  khabot call hello   runs the starter script\n  khabot ui           opens the dashboard\n  khabot doctor       checks everything",
+        output::count(tools, "tool")
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A user who has scripts or agents needs no example.
+fn add_starters(home: &Home) -> Result<()> {
+    let starters = [
+        (home.tools(), "hello.sh", include_str!("../../../manifests/starter/hello.sh")),
+        (home.agents(), "reviewer.md", include_str!("../../../manifests/starter/reviewer.md")),
+    ];
+    for (place, name, text) in
+        starters.into_iter().filter(|(place, ..)| folder::children(place).is_empty())
+    {
+        files::create_private_folder(&place)?;
+        files::replace(&place.join(name), text.as_bytes())?;
+    }
+    files::replace(
+        &home.path().join("settings.schema.json"),
+        format!("{:#}\n", schema::generate()).as_bytes(),
+    )
+}
+
+/// Taking entries out is a step of its own, which `--yes` alone does not agree to.
+fn point(home: &Home, editor: &Editor, replace: bool, consent: &Consent) -> Result<()> {
+    let mut installation = Installation::open(home, editor)?;
+    if installation.own_entry()?.is_none() {
+        if !consent.is_given(&format!(
+            "Point {} at khabot, in {}?",
+            editor.title,
+            installation.path().display()
+        ))? {
+            return Ok(());
+        }
+        installation.add_entry(&[], &keys::wanted(&keys::settings(home), []))?;
+    }
+    let twice = install::names(&installation)?;
+    let is_replaced = !twice.is_empty()
+        && (replace || !consent.yes)
+        && consent.is_given(&install::replacement(editor, &twice))?;
+    if is_replaced {
+        installation.remove_imported()?;
+    }
+    installation.save()?;
+    let rest = if twice.is_empty() || is_replaced {
+        String::new()
+    } else {
+        format!(" `khabot install {} --replace` takes out its own {twice}.", editor.name)
+    };
+    output::note(format_args!("{} has khabot.{rest}", editor.title));
+    Ok(())
+}
