@@ -14,10 +14,10 @@ function shape(tag, attributes, ...content) {
   return node;
 }
 
-/** At least a minute, up to the last point. @param {Point[]} points */
+/** At least ten seconds, up to the last point. @param {Point[]} points */
 function span(points) {
   const end = Math.max(...points.map(({ at }) => at));
-  const start = Math.min(end - 60_000, ...points.map(({ at }) => at));
+  const start = Math.min(end - 10_000, ...points.map(({ at }) => at));
   return { start, end, share: (/** @type {number} */ at) => (at - start) / (end - start) };
 }
 

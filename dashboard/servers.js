@@ -1,7 +1,7 @@
 // The servers, and one of them with its instances, its changed tools and its log.
 import { badge, block, button, card, empty, h, heading, link, problems, row, show, stack, table, tiles, toast } from "./dom.js";
 import { ask } from "./hub.js";
-import { duration, number, size } from "./words.js";
+import { count, number, size } from "./words.js";
 
 /** @typedef {import("./hub.js").Json} Json */
 
@@ -24,7 +24,7 @@ export function serversPage([name]) {
       state: "stopped", instances: [], changed: [], ...server, ...costs.servers.find(({ name }) => name === server.name), memory: memory[server.name],
     }));
     if (name) show(overview, servers.find((server) => server.name === name) ?? null, one);
-    else show(overview, { servers, problems: status.problems, exposure: costs.exposure, uptime: duration(status.uptimeSeconds * 1000) }, all);
+    else show(overview, { servers, problems: status.problems, exposure: costs.exposure }, all);
     return status.servers.find((/** @type {Json} */ server) => server.name === name);
   }
 
@@ -46,14 +46,14 @@ export function serversPage([name]) {
 /** @param {string} name */
 async function restart(name) {
   const [{ error, tools }] = await ask("restart", { name });
-  toast(error ?? `Restarted ${name}, with ${tools} tools.`);
+  toast(error ?? `Restarted ${name}, with ${count(tools, "tool")}.`);
 }
 
 /** @param {Json[]} items @param {string} key */
 const sum = (items, key) => items.reduce((total, item) => total + (item[key] ?? 0), 0);
 
-/** @param {{servers: Json[], problems: string[], exposure: Json, uptime: string}} data */
-function all({ servers, problems: faults, exposure, uptime }) {
+/** @param {{servers: Json[], problems: string[], exposure: Json}} data */
+function all({ servers, problems: faults, exposure }) {
   const rows = servers.map((server) => [
     link(server.name, "servers", server.name),
     row(badge(server.state), server.changed.length > 0 && badge("changed")),
@@ -71,7 +71,6 @@ function all({ servers, problems: faults, exposure, uptime }) {
       Tools: number(sum(servers, "tools")),
       "Tokens for an editor": exposure ? number(exposure.tokens) : "–",
       "Servers' memory": size(sum(servers, "memory")),
-      Up: uptime,
     }),
     servers.every(({ name }) => own.includes(name)) && card(null, empty("No servers of yours yet", "Bring them over from your editors, or add one.", "khabot init\nkhabot add time -- uvx mcp-server-time")),
     card(null, table(["Server", "State", "Tools", "Tokens+", "Memory", "Instances+", "Restarts+"], rows)),

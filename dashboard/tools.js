@@ -2,7 +2,7 @@
 import { badge, block, button, card, empty, fill, h, heading, route, row, show, stack, toast } from "./dom.js";
 import { form } from "./form.js";
 import { Refusal, ask } from "./hub.js";
-import { duration, number } from "./words.js";
+import { count, duration, number } from "./words.js";
 
 /** @typedef {import("./hub.js").Json} Json */
 
@@ -13,7 +13,7 @@ let query = "";
 
 /** @param {string[]} path @returns {import("./dom.js").Page} */
 export function toolsPage([name]) {
-  const [list, count, trial] = [h("div", "stack choices"), h("p", "quiet"), stack()];
+  const [list, tally, trial] = [h("div", "stack choices"), h("p", "quiet"), stack()];
   const box = h("input", { type: "search", value: query, placeholder: "What should the tool do?", ariaLabel: "Search tools" });
   let all = /** @type {Json[] | null} */ (null);
 
@@ -21,7 +21,7 @@ export function toolsPage([name]) {
     const asked = (query = box.value);
     const found = asked.trim() ? (await ask("search", { request: { query: asked, limit: 20 } })).tools : (all ?? []);
     if (asked !== query) return;
-    fill(count, found.length > SHOWN ? `The first ${SHOWN} of ${number(found.length)}. Search for the rest.` : `${found.length} tool${found.length === 1 ? "" : "s"}`);
+    fill(tally, found.length > SHOWN ? `The first ${SHOWN} of ${number(found.length)}. Search for the rest.` : count(found.length, "tool"));
     const choice = (/** @type {Json} */ tool) =>
       h("a", { href: route("tools", tool.name), ariaCurrent: tool.name === name ? "true" : null }, h("p", {}, h("code", {}, tool.name)), h("p", "quiet", tool.description));
     show(list, found.slice(0, SHOWN), (tools) => (tools.length ? tools.map(choice) : empty("No tool fits", "Try other words, or a part of its name.")));
@@ -37,7 +37,7 @@ export function toolsPage([name]) {
     list.scrollTop = (/** @type {HTMLElement | null} */ (list.querySelector("[aria-current]"))?.offsetTop ?? 0) - list.offsetTop - 60;
     if (tool) /** @type {HTMLElement | null} */ (trial.querySelector("input, select, textarea, button"))?.focus();
   }
-  return { node: stack(heading("Tools", "Search them as a model does, and try one."), h("div", "pair", card(null, box, count, list), trial)), refresh };
+  return { node: stack(heading("Tools", "Search them as a model does, and try one."), h("div", "pair", card(null, box, tally, list), trial)), refresh };
 }
 
 /** @param {Json} tool */

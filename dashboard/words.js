@@ -3,6 +3,9 @@
 /** @param {number} value */
 export const number = (value) => value.toLocaleString("en");
 
+/** @param {number} value @param {string} noun */
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+
 /** @param {number} [bytes] */
 export const size = (bytes) => (bytes ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : "–");
 
