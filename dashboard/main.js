@@ -2,6 +2,7 @@
 import { agentsPage } from "./agents.js";
 import { callsPage, noteCalls } from "./calls.js";
 import { card, empty, fill, h } from "./dom.js";
+import { evalsPage } from "./evals.js";
 import { SignedOut, ask, follow, signIn } from "./hub.js";
 import { schedulesPage } from "./schedules.js";
 import { serversPage } from "./servers.js";
@@ -9,7 +10,7 @@ import { toolsPage } from "./tools.js";
 import { tone } from "./words.js";
 
 /** @type {Record<string, (path: string[], left: AbortSignal) => import("./dom.js").Page>} */
-const PAGES = { servers: serversPage, tools: toolsPage, calls: callsPage, agents: agentsPage, schedules: schedulesPage };
+const PAGES = { servers: serversPage, tools: toolsPage, calls: callsPage, agents: agentsPage, schedules: schedulesPage, evals: evalsPage };
 
 /** @param {string} selector */
 const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));

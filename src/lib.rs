@@ -12,6 +12,8 @@ mod api;
 
 mod editors;
 
+mod evals;
+
 mod schedules;
 
 mod agents;

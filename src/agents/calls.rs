@@ -63,9 +63,17 @@ impl Turn {
             }
             arguments.ok_or("It was not run: its arguments are not a valid JSON object.")?;
             let key = format!("{step}.{}", done + place);
-            Ok(session
+            let result = session
                 .call_for_agent(&call.name, Raw::of(&call.arguments), key, task.clone())
-                .await)
+                .await;
+            let searched = task
+                .track
+                .as_ref()
+                .filter(|_| view.is_search(tool))
+                .and_then(|track| Some((track, result.decode()?)));
+            Ok(searched.map_or(result, |(track, found)| {
+                track.settle_search(serde_json::json!({"search": call.arguments}), found).into()
+            }))
         };
         let mut answered = 0;
         for batch in calls.chunk_by(go_together) {

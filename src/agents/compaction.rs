@@ -2,7 +2,7 @@
 
 use super::conversation::cost;
 use super::event::{Event, Halt};
-use super::prompt::{Prompt, shortened, tokens};
+use super::prompt::{shortened, tokens};
 use super::turn::Turn;
 use crate::config::HookEvent;
 use crate::models::{Failure, News, Request, Tool};
@@ -76,12 +76,7 @@ impl Turn {
         self.task.consume(self.model.name(), 0, usage);
         self.journal.record(Record::Compaction(compaction));
         // The cache is lost anyway, so the prompt catches up with the memory and the tools.
-        match Prompt::build(
-            &self.home,
-            &self.agent,
-            &self.session.reach(),
-            self.task.order.job.mode,
-        ) {
+        match self.prompt(&self.session.reach()).await {
             Ok(prompt) => self.journal.set_prompt(prompt, self.choice()),
             Err(error) => self.task.warn([format!("{error:#}")]),
         }

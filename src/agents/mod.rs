@@ -21,6 +21,7 @@ mod turn;
 pub use definition::{DEFAULT_AGENT, Source};
 pub use event::{Answer, Event};
 pub use journal::blocking;
+pub use output::checked as checked_output;
 pub use prompt::{Prompt, tokens};
 pub use seat::Seat;
 pub use tasks::{Submission, Task};
@@ -196,8 +197,11 @@ impl Agents {
             roster.get(name)?,
             Order { job: Job { mode, can_ask: true, ..Job::default() }, ..Order::default() },
         );
-        let session =
-            Session::new(self.hub.clone(), self.acting(caller, &agent, &order)?, Attachment::None);
+        let session = Session::new(
+            self.hub.clone(),
+            self.acting(caller, &agent, &order, None)?,
+            Attachment::None,
+        );
         let reach = session.survey().await.map_err(|error| anyhow!("{error}"))?;
         let mut prompt = Prompt::build(&self.hub.home, &agent, &reach, mode)?;
         prompt

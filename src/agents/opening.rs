@@ -9,8 +9,10 @@ use super::tasks::Task;
 use super::turn::Turn;
 use crate::config::{HookEvent, Objection, Rule, digest};
 use crate::hub::{Attachment, Reach, Session};
-use crate::models::Model;
+use crate::models::tape::Track;
+use crate::models::{Model, Request};
 use crate::store::shelf::{Cause, Header, Job, Message, Mode, Order, Record, Role, Status};
+use crate::supervisor::Tap;
 use crate::supervisor::{Acting, Caller};
 use crate::wire::{Object, Raw};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -31,6 +33,7 @@ impl Agents {
         caller: &Caller,
         agent: &Definition,
         Order { header, session, job, lineage, .. }: &Order,
+        track: Option<Arc<Track>>,
     ) -> Result<Caller> {
         let mut terms = agent.settings.terms.clone();
         terms.name = agent.name.clone();
@@ -44,6 +47,7 @@ impl Agents {
             session: session.clone(),
             transcript: self.sessions.plain_path(session),
             terms: terms.into(),
+            tap: track.map(|track| track as _),
         };
         // A token's limits are on the calls that it makes, and the one that began this may still be open.
         Ok(Caller { agent: Some(acting.into()), exposure: None, limiter: None, ..caller.clone() })
@@ -77,6 +81,32 @@ impl Agents {
         ))
     }
 
+    /// One question to a model, with no tools and no session.
+    pub async fn complete(
+        &self,
+        caller: &Caller,
+        model: Option<String>,
+        system: &str,
+        question: String,
+    ) -> Result<String> {
+        let (settings, supervisor) = (self.trusted_settings(caller), &self.hub.supervisor);
+        let (model, _) = self
+            .models
+            .open(model.as_deref(), [&settings, &supervisor.settings()], supervisor, caller)
+            .await?;
+        let request = Request {
+            system,
+            tools: &[],
+            messages: &[Message::new(Role::User, question)],
+            cache_key: None,
+        };
+        model
+            .reply(request, &|_| {})
+            .await
+            .map(|reply| reply.message.text)
+            .map_err(|failure| anyhow!(Halt::from(failure).text))
+    }
+
     pub(super) async fn open(&self, caller: &Caller, task: &Arc<Task>) -> Result<Turn> {
         let order = &task.order;
         if let Some(folder) = &caller.workspace {
@@ -87,14 +117,13 @@ impl Agents {
                 .await?;
         let roster = self.roster(caller);
         let agent = roster.get(&order.header.agent)?;
-        let caller = self.acting(caller, &agent, order)?;
-        let (model, secrets) = self
-            .model_for(
-                &caller,
-                &agent,
-                order.job.model.as_ref().or(journal.conversation.model.as_ref()),
-            )
-            .await?;
+        let caller = self.acting(caller, &agent, order, task.track.clone())?;
+        let chosen = order.job.model.as_ref().or(journal.conversation.model.as_ref());
+        let (model, secrets) = match task.track.as_ref().and_then(Track::player) {
+            Some(player) => (player, Vec::new()),
+            None => self.model_for(&caller, &agent, chosen).await?,
+        };
+        let model = task.track.iter().fold(model, |model, track| track.recorder(model));
         task.secrets.add(secrets);
         let (session, is_seated) = task.seat.take(&journal.id, || {
             Session::new(self.hub.clone(), caller.clone(), Attachment::Session)
@@ -114,12 +143,32 @@ impl Turn {
         Ok(self.task.watch(self.session.survey()).await?.map_err(|error| anyhow!("{error}"))?)
     }
 
+    /// A recorded run may have changed the memory, so its replay has the memory from the tape.
+    pub(super) async fn prompt(&self, reach: &Reach) -> Result<Prompt> {
+        let mut prompt = Prompt::build(&self.home, &self.agent, reach, self.task.order.job.mode)?;
+        if let Some(track) = &self.task.track {
+            let (tap, at): (&dyn Tap, _) =
+                (&**track, prompt.layers.iter().position(|layer| layer.name == "memory"));
+            let now = at.map(|at| (at, prompt.layers.remove(at)));
+            let then = tap
+                .around(
+                    serde_json::json!({"memory": self.agent.name}),
+                    std::future::ready(now.clone()),
+                )
+                .await;
+            then.unwrap_or(now)
+                .into_iter()
+                .for_each(|(at, layer)| prompt.layers.insert(at.min(prompt.layers.len()), layer));
+        }
+        Ok(prompt)
+    }
+
     /// Stores the input, after whatever the model must be told first.
     pub(super) async fn begin(&mut self) -> Result<(), Halt> {
         let (task, reach, is_new) =
             (self.task.clone(), self.survey().await?, self.journal.is_new());
         let job = &task.order.job;
-        let prompt = Prompt::build(&self.home, &self.agent, &reach, job.mode)?;
+        let prompt = self.prompt(&reach).await?;
         if !self.is_seated {
             self.task.warn(prompt.warnings.iter().cloned().chain(reach.absences()));
         }

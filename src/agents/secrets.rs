@@ -75,6 +75,11 @@ impl Secrets {
         }
     }
 
+    pub fn redacted(&self, mut text: String) -> String {
+        self.redact_text(&mut text);
+        text
+    }
+
     pub fn redact_text(&self, text: &mut String) {
         for secret in &*self.0.lock() {
             if text.contains(secret) {

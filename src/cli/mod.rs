@@ -76,6 +76,8 @@ enum Command {
     Chat(agent::chat::Args),
     /// Give an agent a job, and print its answer.
     Run(agent::run::Args),
+    /// Test agents on cases, with repeats, a baseline and replay.
+    Eval(agent::eval::Args),
     /// List the agents.
     Agents(agent::inspect::List),
     /// Print an agent's prompt, with each layer's source and cost.
@@ -226,6 +228,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Search(args) => block_on(search::run(&home, args)),
         Command::Chat(args) => block_on(agent::chat::run(&home, args)),
         Command::Run(args) => block_on(agent::run::run(&home, args)),
+        Command::Eval(args) => block_on(agent::eval::run(&home, args)),
         Command::Agents(args) => block_on(agent::inspect::list(&home, args)),
         Command::Prompt(args) => block_on(agent::inspect::prompt(&home, args)),
         Command::Sessions(args) => block_on(sessions::run(&home, args)),

@@ -91,6 +91,10 @@ impl Home {
         self.0.join("editors")
     }
 
+    pub fn evals(&self) -> PathBuf {
+        self.0.join("evals")
+    }
+
     pub fn schedules(&self) -> PathBuf {
         self.0.join("schedules")
     }

@@ -107,6 +107,10 @@ impl View {
             .map_or((name, arguments), |inner| (inner, &arguments["arguments"]))
     }
 
+    pub fn is_search(&self, tool: &str) -> bool {
+        self.meta.iter().any(|(meta, entry)| matches!(meta, MetaTool::Search) && entry.name == tool)
+    }
+
     pub fn is_agent(&self, tool: &str) -> bool {
         self.find(Kind::Tools, tool).is_some_and(Entry::is_approved_agent)
     }

@@ -71,7 +71,7 @@ pub struct Hub {
     views: Mutex<Vec<Weak<View>>>,
     /// Those that were last searched, so that each command does not index them again.
     kept_views: Mutex<Vec<Arc<View>>>,
-    search: Search,
+    pub search: Search,
     /// The turns to run code.
     code_turns: Mutex<HashMap<Standpoint, Arc<Semaphore>>>,
     activity: Mutex<Activity>,

@@ -132,6 +132,7 @@ impl Session {
             }
             found => found?,
         };
+        record.caller.tap().inspect(|tap| tap.note_call(&name));
         if let Some(meta) = found.meta() {
             return Box::pin(self.call_meta(inquiry, (meta, &found), params, via, record)).await;
         }
@@ -193,7 +194,14 @@ impl Session {
                 params.clone().with("name", tool.own_name.clone()),
             )
         };
-        let mut outcome = self.relay(errand(false)).await;
+        let is_tapped = mandator.is_some()
+            && !found.settings().is_inside()
+            && found.reach.caller.tap().is_some();
+        let mut outcome = if is_tapped {
+            Box::pin(self.relay_tapped(found, errand(false))).await
+        } else {
+            self.relay(errand(false)).await
+        };
         // The key leads to the first run, so the call is safe to repeat while its hub restarts.
         if lineage.is_some()
             && key().is_some()
@@ -221,7 +229,28 @@ impl Session {
             return Ok(outcome);
         };
         Box::pin(self.grant(inquiry, tool, via, params, &ask)).await?;
-        Ok(Box::pin(self.relay(errand(true))).await?)
+        Ok(if is_tapped {
+            Box::pin(self.relay_tapped(found, errand(true))).await?
+        } else {
+            Box::pin(self.relay(errand(true))).await?
+        })
+    }
+
+    /// All of the road before this is taken in a replay too, so that a change of it shows.
+    async fn relay_tapped(&self, found: &Found, errand: Errand<'_>) -> Result<Outcome, Setback> {
+        let request = serde_json::json!({"tool": found.entry().name, "arguments": errand.params.get("arguments").and_then(Raw::decode::<serde_json::Value>)});
+        let Some(tap) = found.reach.caller.tap() else { return self.relay(errand).await };
+        let live = async {
+            self.relay(errand)
+                .await
+                .map(|outcome| outcome.map_err(|error| error.0))
+                .map_err(|setback| setback.text)
+        };
+        tap.around(request, live)
+            .await
+            .flatten()
+            .map(|outcome| outcome.map_err(RpcError))
+            .map_err(|text| Setback::new(Verdict::Failed, text))
     }
 
     async fn tool_called(&self, name: &str, via: Via) -> Result<Found, Stop> {

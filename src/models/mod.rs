@@ -6,6 +6,7 @@ mod endpoint;
 mod fault;
 mod remote;
 mod service;
+pub mod tape;
 
 pub use endpoint::Models;
 
@@ -58,12 +59,16 @@ pub enum News {
     },
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Reply {
     pub message: Message,
     /// It ends at the limit on output, and not where the model meant it to.
     pub is_cut: bool,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Failure {
     /// The request does not fit the model's window.
     Overflow(String),

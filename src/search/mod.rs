@@ -12,6 +12,8 @@ mod words;
 pub use index::Document;
 pub use rank::Ranking;
 
+pub use words::phrase;
+
 use crate::config::{Home, ModelChoice, digest};
 use crate::supervisor::Supervisor;
 use index::Index;
@@ -108,6 +110,13 @@ impl Search {
                 .zip(server)
                 .map(|((folder, path), server)| Model::new(folder, path, server).into());
         }
+    }
+
+    pub async fn closeness(&self, one: &str, other: &str) -> anyhow::Result<f32> {
+        let model = self.model.lock().clone().ok_or_else(|| {
+            anyhow::anyhow!("there is no search model\nhint: run `khabot search --fetch-model`")
+        })?;
+        model.closeness(one, other).await
     }
 
     pub fn has_model(&self) -> bool {

@@ -82,6 +82,12 @@ impl Model {
         Ok(values.chunks(values.len() / texts.len()).map(Vector::new).collect())
     }
 
+    /// The cosine of two texts, as far as the model reads them.
+    pub async fn closeness(&self, one: &str, other: &str) -> Result<f32> {
+        let vectors = self.embed(&[one, other], 256).await?;
+        Ok(vectors[0].dot(&vectors[1]))
+    }
+
     /// Makes whatever vectors the catalog lacks.
     pub async fn learn(&self, index: &Arc<Index>, progress: &Progress) -> Result<Meaning> {
         let (_turn, cache) = (self.turn.lock().await, self.cache().await?);

@@ -46,6 +46,7 @@ pub struct Acting {
     pub session: String,
     pub transcript: PathBuf,
     pub terms: Arc<Terms>,
+    pub tap: Option<Arc<dyn super::Tap>>,
 }
 
 impl Caller {
@@ -74,6 +75,10 @@ impl Caller {
             agent: None,
             since: None,
         }
+    }
+
+    pub fn tap(&self) -> Option<&(dyn super::Tap + 'static)> {
+        self.agent.as_ref()?.tap.as_deref()
     }
 
     pub fn is_owner(&self) -> bool {

@@ -7,6 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 const MAX_OUTPUT: usize = 16 << 20;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Finished {
     /// "status 1", "signal 9".
     pub how: String,
@@ -24,6 +25,22 @@ impl Finished {
 impl Supervisor {
     /// In the caller's workspace, with its variables and `more`. Dropping this ends the command.
     pub async fn run_command(
+        &self,
+        caller: &Caller,
+        words: &[String],
+        more: &[(&str, &str)],
+        input: &str,
+    ) -> Result<Finished> {
+        let live = self.spawn_command(caller, words, more, input);
+        let Some(tap) = caller.tap() else { return live.await };
+        let live = async { live.await.map_err(|error| format!("{error:#}")) };
+        tap.around(serde_json::json!({"command": words}), live)
+            .await
+            .flatten()
+            .map_err(anyhow::Error::msg)
+    }
+
+    async fn spawn_command(
         &self,
         caller: &Caller,
         words: &[String],

@@ -28,6 +28,7 @@ mod server_log;
 mod snapshot;
 mod status;
 mod subscription;
+mod tap;
 mod workspace;
 
 pub use approvals::{Approved, Change};
@@ -44,6 +45,7 @@ pub use resolver::{Resolver, Unset};
 pub use server::Server;
 pub use status::ServerStatus;
 pub use subscription::Subscription;
+pub use tap::Tap;
 pub use workspace::{Review, Workspace};
 
 use crate::config::{Home, Reference, Settings};

@@ -190,7 +190,7 @@ fn anthropic(body: &Value) -> Result<Vec<Item>> {
 fn chat(format: Format, body: &Value) -> Result<Vec<Item>> {
     only_keys(
         body,
-        "model stream stream_options tools messages max_tokens max_completion_tokens reasoning_effort temperature options think",
+        "model stream stream_options tools tool_choice messages max_tokens max_completion_tokens reasoning_effort temperature options think",
     )?;
     let mut items = Vec::new();
     for message in list(&body["messages"]) {

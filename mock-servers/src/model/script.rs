@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -19,6 +20,10 @@ pub struct Script {
     pub key: Option<String>,
     /// It refuses a request that holds the first text, with the second as its message.
     pub refuses: Vec<(String, String)>,
+    /// For steps that are flaky.
+    seed: u64,
+    #[serde(skip)]
+    throws: AtomicU64,
     #[serde(skip)]
     answered: AtomicUsize,
 }
@@ -34,6 +39,9 @@ pub struct Step {
     pub reasoning: Option<String>,
     /// Names and arguments. Arguments that are text are sent as they are.
     pub calls: Vec<(String, Value)>,
+    /// Its text is `otherwise` with this chance.
+    flakiness: f64,
+    otherwise: String,
     /// It is held back until this file exists.
     pub until: Option<String>,
     /// It ends at the limit on output.
@@ -61,6 +69,22 @@ impl Script {
     }
 
     pub fn next(&self, request: &str, replies: usize) -> Option<Step> {
+        let step = self.step_for(request, replies)?;
+        Some(if self.throw() < step.flakiness {
+            Step { text: step.otherwise.clone(), ..step }
+        } else {
+            step
+        })
+    }
+
+    /// From 0 to 1. The standard hasher has a fixed key.
+    fn throw(&self) -> f64 {
+        let hash = BuildHasherDefault::<DefaultHasher>::default()
+            .hash_one((self.seed, self.throws.fetch_add(1, Relaxed)));
+        (hash >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    fn step_for(&self, request: &str, replies: usize) -> Option<Step> {
         if let Some(step) = self
             .steps
             .iter()

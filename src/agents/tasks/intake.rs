@@ -4,6 +4,7 @@ use super::{Task, input};
 use crate::agents::opening::rules;
 use crate::agents::{Agents, DEFAULT_AGENT, Seat};
 use crate::config::{Objection, digest};
+use crate::models::tape::{Places, Taping, Track};
 use crate::store::shelf::{FORMAT, Header, Job, Lineage, Mode, Order, Record, Report, Shelf};
 use crate::supervisor::Caller;
 use crate::wire::Outbox;
@@ -22,6 +23,7 @@ pub struct Submission {
     pub seat: Arc<Seat>,
     /// The hub has judged it as a tool call, and it may repeat one whose caller was cut off.
     pub is_call: bool,
+    pub taping: Option<Taping>,
 }
 
 impl Agents {
@@ -29,10 +31,21 @@ impl Agents {
     pub async fn submit(
         self: &Arc<Self>,
         caller: Caller,
-        Submission { job, lineage, schedule, seat, is_call }: Submission,
+        Submission { mut job, lineage, schedule, seat, is_call, taping }: Submission,
     ) -> Result<Arc<Task>> {
         // A task right after a save must not beat the file watcher.
         self.hub.reload();
+        let places = || {
+            Places::new(
+                &caller.folder(&self.hub.home),
+                self.hub.home.path(),
+                caller.origin.environment.get("HOME"),
+            )
+        };
+        if let Some(Taping::Replay { .. }) = taping {
+            job.input = places().filled(&job.input);
+        }
+        let key = lineage.key.clone();
         let order = self.draw_up(&caller, job, lineage, schedule, is_call)?;
         let secrets = self.hub.supervisor.resolver(Vec::new(), &caller).await?.callers_secrets();
         self.lend(&caller);
@@ -40,7 +53,23 @@ impl Agents {
             Some(id) => self.any_task(&id).await?,
             None => {
                 self.check_room(&caller)?;
-                let task = Task::new(self, order.clone(), Report::default(), seat);
+                let mut task = Task::new(self, order.clone(), Report::default(), seat);
+                if let Some(parent) = self
+                    .parent(&order.lineage, &caller.principal)
+                    .filter(|_| caller.agent.is_some())
+                {
+                    (task.secrets, task.track) = (
+                        parent.secrets.clone(),
+                        parent.track.as_ref().map(|track| track.child(&order.header.agent, key)),
+                    );
+                }
+                if let Some(taping) = taping {
+                    let secrets = task.secrets.clone();
+                    task.track = Some(Track::root(taping, &order.job, places(), move |text| {
+                        secrets.redacted(text.into())
+                    })?);
+                }
+                let task = Arc::new(task);
                 task.secrets.add(secrets);
                 task.note(Record::Task(order.into()));
                 self.launch(caller, task.clone());

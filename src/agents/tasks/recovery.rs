@@ -112,6 +112,6 @@ impl Agents {
         if has_crashed && crashes >= MAX_CRASHES {
             task.halt(Cause::Error, &format!("the daemon died {} times while it ran", crashes + 1));
         }
-        Ok(Some(task))
+        Ok(Some(task.into()))
     }
 }

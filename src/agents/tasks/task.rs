@@ -8,6 +8,7 @@ use crate::agents::secrets::Secrets;
 use crate::agents::{Agents, Answer, Event, Seat, blocking};
 use crate::config::{AgentSettings, Environment};
 use crate::hub::Hub;
+use crate::models::tape::Track;
 use crate::store::shelf::{
     Cause, Change, Line, Order, Record, Report, Shelf, Status, Usage, Waiting, Writer, title,
 };
@@ -25,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 pub struct Task {
     pub order: Order,
     pub(in crate::agents) seat: Arc<Seat>,
+    pub track: Option<Arc<Track>>,
     pub(in crate::agents) secrets: Arc<Secrets>,
     /// What it was when the last daemon left it.
     pub(super) left_as: OnceLock<Report>,
@@ -61,7 +63,7 @@ pub(super) struct Ledger {
 }
 
 impl Task {
-    pub(super) fn new(agents: &Agents, order: Order, report: Report, seat: Arc<Seat>) -> Arc<Self> {
+    pub(super) fn new(agents: &Agents, order: Order, report: Report, seat: Arc<Seat>) -> Self {
         let (secrets, line, slot, urgency, has_left_wait, feed, clock, max_tokens) =
             Default::default();
         let (left_as, span, loan, asking, reply, acceptance, interruption, reason) =
@@ -73,7 +75,8 @@ impl Task {
             writer: Mutex::default(),
             unsaved: Mutex::default(),
         });
-        Arc::new(Self {
+        Self {
+            track: None,
             order,
             seat,
             secrets,
@@ -96,14 +99,14 @@ impl Task {
             acceptance,
             interruption,
             reason,
-        })
+        }
     }
 
     /// One that is only read.
     pub(in crate::agents) fn ended(agents: &Agents, report: Report) -> Arc<Self> {
         let mut order = Order { session: report.summary.session_id.clone(), ..Order::default() };
         order.header.id = report.id().into();
-        let task = Self::new(agents, order, report.clone(), Arc::default());
+        let task = Arc::new(Self::new(agents, order, report.clone(), Arc::default()));
         task.tell(Event::Done(report.into()));
         task.feed.lock().close();
         task.acceptance.send_replace(Some(Ok(())));
@@ -119,9 +122,8 @@ impl Task {
     }
 
     /// For what is stored or sent elsewhere.
-    pub fn redacted(&self, mut text: String) -> String {
-        self.secrets.redact_text(&mut text);
-        text
+    pub fn redacted(&self, text: String) -> String {
+        self.secrets.redacted(text)
     }
 
     /// With tracing off, its caller's is passed on.

@@ -5,6 +5,7 @@ use crate::agents::Answer;
 use crate::config::{Objection, edit};
 use crate::hub::Petition;
 use crate::store::shelf::{Cause, Need, Refusal, Shelf, Status, Waiting};
+use crate::supervisor::Tap;
 use crate::wire::{Object, Raw};
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -148,8 +149,20 @@ impl Task {
         Ok(())
     }
 
+    async fn wait_in_turn(&self, waiting: Waiting) -> Answer {
+        let Some(track) = &self.track else { return self.await_answer(waiting).await };
+        // "Always" would change the settings, and so the replay.
+        let (tap, request): (&dyn Tap, _) = (&**track, json!({"user": waiting.message}));
+        let live = async {
+            Some(self.await_answer(waiting).await)
+                .filter(|answer| *answer != Answer::Always)
+                .unwrap_or(Answer::Once)
+        };
+        tap.around(request, live).await.unwrap_or(Answer::No)
+    }
+
     /// It gives up its slot meanwhile. If no answer comes, the task fails.
-    async fn wait_in_turn(&self, mut waiting: Waiting) -> Answer {
+    async fn await_answer(&self, mut waiting: Waiting) -> Answer {
         let (longest, (reply, answer)) =
             (self.hub.supervisor.settings().tasks.max_wait, tokio::sync::oneshot::channel());
         let expiry = format!(

@@ -3,6 +3,7 @@
 use super::Control;
 use super::service::refusal;
 use crate::agents::{AgentList, Answer, Event, Prompt, Seat, Submission, Task};
+use crate::models::tape::{Recording, Take, Taping, Track};
 use crate::store::shelf::{Job, Mode, Report, Subject};
 use crate::supervisor::{Caller, Origin};
 use jsonrpsee::PendingSubscriptionSink;
@@ -26,7 +27,15 @@ pub trait AgentsApi {
 
     /// Runs a task that leaving cancels.
     #[subscription(name = "turn" => "turnEvent", unsubscribe = "leaveTurn", item = Event, param_kind = map)]
-    async fn turn(&self, origin: Origin, job: Job) -> SubscriptionResult;
+    async fn turn(&self, origin: Origin, job: Job, taping: Option<Taping>) -> SubscriptionResult;
+
+    /// What this connection's `turn` has left on its tape.
+    #[method(name = "take", param_kind = map)]
+    async fn take(&self) -> RpcResult<Take>;
+
+    /// Takes that turn's secrets and paths out of a recording that has been added to.
+    #[method(name = "scrub", param_kind = map)]
+    async fn scrub(&self, recording: Recording) -> RpcResult<Recording>;
 
     /// Cancels the task of this connection's `turn`.
     #[method(name = "interrupt", param_kind = map)]
@@ -70,15 +79,32 @@ impl AgentService {
         Self { control, seat: Arc::default(), turn: Mutex::default() }
     }
 
-    async fn start(&self, origin: Origin, mut job: Job, seat: Arc<Seat>) -> RpcResult<Arc<Task>> {
+    async fn start(
+        &self,
+        origin: Origin,
+        mut job: Job,
+        seat: Arc<Seat>,
+        taping: Option<Taping>,
+    ) -> RpcResult<Arc<Task>> {
         let agents = &self.control.agents;
         if let Some(start) = job.session_id {
             job.session_id = Some(agents.resolve(Subject::Session, start).await.map_err(refusal)?);
         }
         agents
-            .submit(Caller::owner(origin), Submission { job, seat, ..Submission::default() })
+            .submit(
+                Caller::owner(origin),
+                Submission { job, seat, taping, ..Submission::default() },
+            )
             .await
             .map_err(refusal)
+    }
+
+    fn track(&self) -> RpcResult<Arc<Track>> {
+        self.turn
+            .lock()
+            .as_ref()
+            .and_then(|turn| turn.track.clone())
+            .ok_or_else(|| refusal("the turn had no tape"))
     }
 
     async fn find(&self, origin: Origin, start: String) -> RpcResult<Arc<Task>> {
@@ -128,13 +154,22 @@ impl AgentsApiServer for AgentService {
         pending: PendingSubscriptionSink,
         origin: Origin,
         job: Job,
+        taping: Option<Taping>,
     ) -> SubscriptionResult {
         let started = self
-            .start(origin, Job { is_detached: false, key: None, ..job }, self.seat.clone())
+            .start(origin, Job { is_detached: false, key: None, ..job }, self.seat.clone(), taping)
             .await;
         let _attached = started.clone().map(Attached);
         *self.turn.lock() = started.clone().ok();
         stream(pending, started).await
+    }
+
+    async fn take(&self) -> RpcResult<Take> {
+        self.track()?.take().map_err(refusal)
+    }
+
+    async fn scrub(&self, recording: Recording) -> RpcResult<Recording> {
+        self.track()?.scrub(&recording).map_err(refusal)
     }
 
     async fn interrupt(&self) -> RpcResult<()> {
@@ -143,7 +178,10 @@ impl AgentsApiServer for AgentService {
     }
 
     async fn submit(&self, origin: Origin, job: Job) -> RpcResult<Report> {
-        Ok(self.start(origin, Job { is_detached: true, ..job }, Arc::default()).await?.report())
+        Ok(self
+            .start(origin, Job { is_detached: true, ..job }, Arc::default(), None)
+            .await?
+            .report())
     }
 
     async fn task(&self, origin: Origin, id: String) -> RpcResult<Report> {

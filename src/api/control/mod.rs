@@ -5,6 +5,7 @@ mod agents;
 mod arguments;
 mod catalog;
 mod dashboard;
+mod evals;
 mod records;
 mod schedules;
 mod service;
@@ -12,6 +13,7 @@ mod transport;
 
 pub use agents::AgentsApiClient;
 pub use dashboard::DashboardApiClient;
+pub use evals::EvalsApiClient;
 pub use records::RecordsApiClient;
 pub use schedules::SchedulesApiClient;
 pub use service::Control;

@@ -2,6 +2,7 @@
 
 use super::agents::{AgentService, AgentsApiServer};
 use super::dashboard::DashboardApiServer;
+use super::evals::EvalsApiServer;
 use super::records::RecordsApiServer;
 use super::schedules::SchedulesApiServer;
 use super::transport::Methods;
@@ -91,6 +92,7 @@ impl Control {
             .and_then(|()| methods.merge(RecordsApiServer::into_rpc(Service(self.clone()))))
             .and_then(|()| methods.merge(SchedulesApiServer::into_rpc(Service(self.clone()))))
             .and_then(|()| methods.merge(DashboardApiServer::into_rpc(Service(self.clone()))))
+            .and_then(|()| methods.merge(EvalsApiServer::into_rpc(Service(self.clone()))))
             .and_then(|()| methods.merge(AgentService::new(self.clone()).into_rpc()))
             .expect("the methods' names differ");
         Arc::new(Methods { methods, peer })

@@ -10,7 +10,7 @@ macro_rules! files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../dashboard/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 18] = files!(
+const FILES: [(&str, &str); 19] = files!(
     "index.html",
     "style.css",
     "icon.svg",
@@ -26,6 +26,7 @@ const FILES: [(&str, &str); 18] = files!(
     "agents.js",
     "schedules.js",
     "chat.js",
+    "evals.js",
     "task.js",
     "waiting.js",
     "words.js"

@@ -61,7 +61,7 @@ pub async fn run(home: &Home, Args { agent, options }: Args) -> Result<ExitCode>
                     client = control_client::or_start(home)?;
                 }
                 let turn = Job { input, ..job.clone() };
-                match take_turn(&client, &origin, turn, &mut display).await {
+                match take_turn(&client, &origin, turn, None, &mut display).await {
                     Ok(report) if report.outcome.cause.is_some() && !is_terminal => {
                         code = exit_code(&report)
                     }

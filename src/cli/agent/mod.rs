@@ -3,6 +3,7 @@
 mod asking;
 pub mod chat;
 mod display;
+pub mod eval;
 pub mod inspect;
 pub mod run;
 pub mod tasks;
@@ -10,8 +11,9 @@ pub mod tasks;
 use super::control_client::explain;
 use super::{Place, output};
 use crate::agents::Event;
-use crate::api::control::{AgentsApiClient, RecordsApiClient};
+use crate::api::control::{AccessApiClient, AgentsApiClient, RecordsApiClient};
 use crate::config::{Home, Rule};
+use crate::models::tape::Taping;
 use crate::store::shelf::{Cause, Job, Report, Status};
 use crate::supervisor::{Caller, Origin};
 use anyhow::{Context, Result, bail, ensure};
@@ -101,10 +103,11 @@ async fn take_turn(
     client: &Client,
     origin: &Origin,
     job: Job,
+    taping: Option<Taping>,
     display: &mut Display,
 ) -> Result<Report> {
     let mut interrupts = signal(SignalKind::interrupt())?;
-    let events = client.turn(origin.clone(), job).await.map_err(explain)?;
+    let events = client.turn(origin.clone(), job, taping).await.map_err(explain)?;
     let interruptions = async {
         interrupts.recv().await;
         client.interrupt().await.map_err(explain)?;
@@ -149,6 +152,18 @@ async fn follow(
             _ => {}
         }
     }
+}
+
+/// Trusts the workspace's `.khabot/` as it is now.
+async fn trust(client: &Client, origin: &Origin) -> Result<()> {
+    let review = client.review(origin.clone()).await.map_err(explain)?;
+    if !review.is_trusted {
+        client
+            .trust(review.workspace, Some(review.settings), Some(review.scripts))
+            .await
+            .map_err(explain)?;
+    }
+    Ok(())
 }
 
 /// What a command that has waited for a task prints.

@@ -2,10 +2,11 @@
 
 use super::display::{Display, Style};
 use super::{Options, conclude, take_turn, tasks};
-use crate::api::control::{AccessApiClient, AgentsApiClient, ControlApiClient};
+use crate::api::control::{AgentsApiClient, ControlApiClient};
 use crate::cli::control_client::{self, explain};
 use crate::cli::{Format, output};
 use crate::config::Home;
+use crate::models::tape::{Recording, Taping};
 use crate::store::shelf::Job;
 use anyhow::{Context, Result, ensure};
 use jsonrpsee::core::client::Client;
@@ -36,6 +37,15 @@ pub struct Args {
     /// Leave no daemon behind, unless one was running before.
     #[arg(long, conflicts_with = "detach")]
     ephemeral: bool,
+    /// Save what the models and the tools said, without secrets.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["detach", "session", "continues"])]
+    record: Option<PathBuf>,
+    /// Run a recording again, with no model, key or side effect. It stops where a request differs.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["detach", "session", "continues", "record"])]
+    replay: Option<PathBuf>,
+    /// In a replay, ask the real model, and take only the tools' results from the recording.
+    #[arg(long, requires = "replay")]
+    live_model: bool,
     /// Trust this project's .khabot/ as it is now, as `khabot trust --yes` does.
     #[arg(long)]
     trust: bool,
@@ -63,12 +73,15 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
     outcome
 }
 
-async fn input(Args { words, input, .. }: &Args) -> Result<String> {
+async fn input(Args { words, input, replay, .. }: &Args) -> Result<String> {
     let given = input.clone().unwrap_or_else(|| words.join(" "));
     let parts = [if given == "-" { "" } else { &given }, &piped().await?];
     let input =
         Vec::from_iter(parts.into_iter().filter(|part| !part.trim().is_empty())).join("\n\n");
-    ensure!(!input.is_empty(), "there is no input\nhint: pass --input TEXT, or pipe it in");
+    ensure!(
+        !input.is_empty() || replay.is_some(),
+        "there is no input\nhint: pass --input TEXT, or pipe it in"
+    );
     Ok(input)
 }
 
@@ -76,7 +89,9 @@ async fn work(
     home: &Home,
     client: &Client,
     input: String,
-    Args { agent, files, detach, trust, quiet, options, format, .. }: Args,
+    Args {
+        agent, files, detach, trust, quiet, record, replay, live_model, options, format, ..
+    }: Args,
 ) -> Result<ExitCode> {
     let (origin, job) = options.job(home, client, agent).await?;
     let files = files
@@ -85,13 +100,7 @@ async fn work(
         .collect::<Result<_>>()?;
     let job = Job { input, files, ..job };
     if trust {
-        let review = client.review(origin.clone()).await.map_err(explain)?;
-        if !review.is_trusted {
-            client
-                .trust(review.workspace, Some(review.settings), Some(review.scripts))
-                .await
-                .map_err(explain)?;
-        }
+        super::trust(client, &origin).await?;
     }
     if detach {
         return tasks::announce(
@@ -101,7 +110,43 @@ async fn work(
     }
     let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
     let mut display = Display::new(if quiet { Style::Quiet } else { Style::Progress });
-    conclude(&take_turn(client, &origin, Job { can_ask, ..job }, &mut display).await?, format.json)
+    let (job, taping) = match replay {
+        Some(path) => replay_of(Recording::load(&path)?, job, live_model),
+        None => (Job { can_ask, ..job }, record.is_some().then_some(Taping::Record)),
+    };
+    let has_tape = taping.is_some();
+    let report = take_turn(client, &origin, job, taping, &mut display).await?;
+    let code = conclude(&report, format.json)?;
+    if has_tape {
+        let take = client.take().await.map_err(explain)?;
+        take.recording.zip(record).map_or(Ok(()), |(recording, path)| recording.save(&path))?;
+        // A task that has failed has told why.
+        take.difference
+            .filter(|_| report.summary.error.is_none())
+            .map_or(Ok(()), |text| Err(anyhow::Error::msg(text)))?;
+    }
+    Ok(code)
+}
+
+/// What is given now stands in for what was recorded.
+fn replay_of(recording: Recording, given: Job, has_live_model: bool) -> (Job, Option<Taping>) {
+    let then = recording.job.clone();
+    let (input, images) = if given.input.is_empty() {
+        (then.input, then.images)
+    } else {
+        (given.input, given.images)
+    };
+    let allow = if given.allow.is_empty() { then.allow } else { given.allow };
+    let job = Job {
+        input,
+        images,
+        allow,
+        agent: given.agent.or(then.agent),
+        model: given.model.or(then.model),
+        can_ask: then.can_ask,
+        ..given
+    };
+    (job, Some(Taping::Replay { recording: recording.into(), has_live_model }))
 }
 
 async fn piped() -> Result<String> {
