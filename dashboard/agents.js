@@ -3,7 +3,7 @@ import { chatPage } from "./chat.js";
 import { badge, card, empty, h, heading, link, problems, show, stack, table } from "./dom.js";
 import { ask } from "./hub.js";
 import { taskPage } from "./task.js";
-import { showWaiting } from "./waiting.js";
+import { needs, showWaiting } from "./waiting.js";
 import { moment, tokens } from "./words.js";
 
 /** @typedef {import("./hub.js").Json} Json */
@@ -20,10 +20,8 @@ export function agentsPage([kind, ...path], left) {
     listing("session", "Sessions", empty("No sessions yet", "Each conversation is kept here, to read and to go on with."), (session) => ["chat", session.agent, session.sessionId]),
   ];
   async function refresh() {
-    const [needs, agents] = await Promise.all([ask("waiting"), ask("agents"), ...lists.map((list) => list.refresh())]);
-    const ids = needs.map((/** @type {Json} */ task) => task.taskId);
-    // A parent only repeats what its child waits for.
-    showWaiting(waiting, needs.filter((/** @type {Json} */ task) => !ids.some((/** @type {string} */ id) => id in task.children)));
+    const [open, agents] = await Promise.all([needs(), ask("agents"), ...lists.map((list) => list.refresh())]);
+    showWaiting(waiting, open);
     show(roster, agents, ({ agents, problems: faults }) => [problems(faults), h("div", "pair", agents.map(agentCard))]);
   }
   return { node: stack(heading("Agents", "Each is a Markdown file, and a tool for your editors."), waiting, roster, lists.map(({ node }) => node)), refresh };

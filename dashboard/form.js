@@ -5,17 +5,25 @@ import { act, h, row } from "./dom.js";
 
 let lastId = 0;
 
-/** A field that is left empty is left out. @param {string} name @param {Json} schema @param {boolean} required */
-function field(name, schema, required) {
-  const options = [schema, ...(schema.anyOf ?? schema.oneOf ?? [])];
-  const kinds = options.flatMap((option) => option.type ?? []).filter((kind) => kind !== "null");
+/** Follows a `$ref` within the schema. @param {Json} schema @param {Json} root */
+function resolved(schema, root) {
+  const keys = String(schema?.$ref ?? "").startsWith("#/") ? schema.$ref.slice(2).split("/") : null;
+  return { ...keys?.reduce((/** @type {Json} */ within, /** @type {string} */ key) => within?.[key], root), ...schema };
+}
+
+/** A field that is left empty is left out. @param {string} name @param {Json} schema @param {boolean} required @param {Json} root */
+function field(name, schema, required, root) {
+  const branches = [schema.anyOf ?? schema.oneOf ?? schema.allOf ?? schema].flat();
+  const options = branches.map((branch) => ({ type: schema.type, ...resolved(branch, root) })).filter(({ type }) => type !== "null");
+  const kinds = options.flatMap((option) => option.type ?? "JSON").filter((kind) => kind !== "null");
   const kind = new Set(kinds).size === 1 ? kinds[0] : "JSON";
+  const listed = options.map((option) => option.enum ?? ("const" in option ? [option.const] : null));
   /** @type {Json[]} */
-  const choices = kind === "boolean" ? [true, false] : options.flatMap((option) => option.enum ?? ("const" in option ? [option.const] : []));
+  const choices = kind === "boolean" ? [true, false] : listed.every(Array.isArray) ? listed.flat() : [];
   const usual = schema.default === undefined || schema.default === null ? "" : kind === "string" ? schema.default : JSON.stringify(schema.default);
   const common = { id: `field-${++lastId}`, name, required };
   const control = choices.length
-    ? h("select", common, h("option", { value: "" }, usual && `(${usual})`), choices.map((choice, at) => h("option", { value: at }, String(choice))))
+    ? h("select", common, h("option", { value: "" }, usual && `(${usual})`), choices.map((choice, at) => h("option", { value: at }, typeof choice === "string" ? choice : JSON.stringify(choice))))
     : kind === "integer" || kind === "number"
       ? h("input", { ...common, type: "number", step: kind === "integer" ? 1 : "any", placeholder: usual })
       : h("textarea", { ...common, rows: kind === "string" ? 1 : 3, placeholder: usual || (kind === "string" ? "" : "JSON"), spellcheck: false });
@@ -25,6 +33,7 @@ function field(name, schema, required) {
     try {
       return [[name, kind === "string" ? control.value : JSON.parse(control.value, exactly)]];
     } catch {
+      if (control.type === "number") return [[name, Number(control.value)]];
       if (kind === "JSON") return [[name, control.value]];
       throw new Error(`${name} must be JSON of the type ${kind}.`);
     }
@@ -40,12 +49,15 @@ function exactly(_, value, found) {
 
 /** @param {Json} schema @param {string} action @param {(values: Json) => Promise<unknown>} submit @param {Node[]} more */
 export function form(schema, action, submit, ...more) {
-  const required = Array.isArray(schema?.required) ? schema.required : [];
-  const fields = Object.entries(schema?.properties ?? {}).map(([name, own]) => field(name, Object(own), required.includes(name)));
+  const { properties, required, additionalProperties } = resolved(schema, schema);
+  const isFree = !properties && Boolean(additionalProperties);
+  const all = Object.entries(isFree ? { arguments: { type: "object" } } : (properties ?? {}));
+  const fields = all.map(([name, own]) => field(name, resolved(own, schema), [required].flat().includes(name), schema));
+  const values = () => Object.fromEntries(fields.flatMap(({ read }) => read()));
   const node = h("form", "stack", fields.map(({ node }) => node), row(h("button", "primary", action), more));
   node.onsubmit = (event) => {
     event.preventDefault();
-    void act(node, async () => submit(Object.fromEntries(fields.flatMap(({ read }) => read()))));
+    void act(node, async () => submit(isFree ? (values().arguments ?? {}) : values()));
   };
   return node;
 }

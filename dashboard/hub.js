@@ -6,6 +6,8 @@ const KEY = "khabot-visit";
 
 export class SignedOut extends Error {}
 
+export class Offline extends Error {}
+
 export class Refusal extends Error {
   /** @param {{code: number, message: string}} error */
   constructor({ code, message }) {
@@ -17,23 +19,29 @@ export class Refusal extends Error {
 /** A link that is used up leaves an earlier visit as it is. @param {string} code */
 export async function signIn(code) {
   const response = await fetch("sign-in", { method: "POST", headers: { Authorization: `Visit ${code}` } });
-  if (response.ok) localStorage.setItem(KEY, await response.text());
+  const key = response.ok && (await response.text());
+  if (key) [localStorage, sessionStorage].forEach((storage) => storage.setItem(KEY, key));
 }
 
 /** @param {string} method @param {object} params @param {string} accept @param {AbortSignal} [signal] */
 async function post(method, params, accept, signal) {
-  const key = localStorage.getItem(KEY);
+  // A key stands for a workspace, so a tab keeps to its own for as long as that is good.
+  const key = sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
   if (!key) throw new SignedOut();
+  sessionStorage.setItem(KEY, key);
   const headers = { Authorization: `Visit ${key}`, "Content-Type": "application/json", Accept: accept };
   const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method, params });
-  const response = await fetch("/rpc", { method: "POST", headers, body, signal });
-  if (response.status === 401) throw new SignedOut();
-  return response;
+  const response = await fetch("/rpc", { method: "POST", headers, body, signal }).catch((error) => {
+    throw signal?.aborted ? error : new Offline("khabot does not answer.");
+  });
+  if (response.status !== 401) return response;
+  sessionStorage.removeItem(KEY);
+  throw new SignedOut("You are not signed in.");
 }
 
-/** @param {string} method @returns {Promise<Json>} */
-export async function ask(method, params = {}) {
-  const { result, error } = await (await post(method, params, "application/json")).json();
+/** @param {string} method @param {object} [params] @param {AbortSignal} [signal] @returns {Promise<Json>} */
+export async function ask(method, params = {}, signal) {
+  const { result, error } = await (await post(method, params, "application/json", signal)).json();
   if (error) throw new Refusal(error);
   return result;
 }

@@ -3,10 +3,11 @@ import { agentsPage } from "./agents.js";
 import { callsPage, noteCalls } from "./calls.js";
 import { card, empty, fill, h } from "./dom.js";
 import { evalsPage } from "./evals.js";
-import { SignedOut, ask, follow, signIn } from "./hub.js";
+import { Offline, SignedOut, follow, signIn } from "./hub.js";
 import { schedulesPage } from "./schedules.js";
 import { serversPage } from "./servers.js";
 import { toolsPage } from "./tools.js";
+import { needs } from "./waiting.js";
 import { tone } from "./words.js";
 
 /** @type {Record<string, (path: string[], left: AbortSignal) => import("./dom.js").Page>} */
@@ -35,8 +36,9 @@ async function open() {
   scrollTo(0, 0);
   refresh = oneAtATime(async () => {
     try {
-      const [, waiting] = await Promise.all([page.refresh(), ask("waiting")]);
+      const [, waiting] = await Promise.all([page.refresh(), needs()]);
       Object.assign(find("#waiting"), { textContent: waiting.length, hidden: waiting.length === 0 });
+      page.node.hidden = false;
       fill(trouble);
     } catch (error) {
       page.node.hidden = error instanceof SignedOut;
@@ -49,7 +51,7 @@ async function open() {
 /** @param {unknown} error */
 function explanation(error) {
   if (error instanceof SignedOut) return empty("You are not signed in", "A link signs in once, and lasts as long as the daemon. For a new one, run:", "khabot ui");
-  if (error instanceof TypeError) return empty("khabot does not answer", "If it has been stopped, start it and sign in again:", "khabot ui");
+  if (error instanceof Offline) return empty("khabot does not answer", "If it has been stopped, start it and sign in again:", "khabot ui");
   return h("p", "bad prose", error instanceof Error ? error.message : String(error));
 }
 
@@ -69,12 +71,17 @@ function oneAtATime(work) {
 /** @param {string} state */
 const showLink = (state) => Object.assign(find("#link"), { textContent: state, className: `badge ${tone(state)}` });
 
+let isKeeper = false;
+let watching = new AbortController();
+
+/** A browser has six connections for all its tabs, so of those that are hidden only one stays on. */
 async function watch() {
-  for (let pause = 0; ; pause = 2000) {
-    await new Promise((resolve) => setTimeout(resolve, pause));
+  watching.abort();
+  const { signal } = (watching = new AbortController());
+  while (!signal.aborted && (isKeeper || !document.hidden)) {
     try {
       let isFirst = true;
-      for await (const { calls, workspace } of follow("watch", {})) {
+      for await (const { calls, workspace } of follow("watch", {}, signal)) {
         showLink("live");
         Object.assign(find("#workspace"), { textContent: workspace?.split("/").pop() ?? "no project", title: workspace ?? "" });
         noteCalls(calls, isFirst);
@@ -82,9 +89,11 @@ async function watch() {
         if (!document.hidden) void refresh();
       }
     } catch {
+      if (signal.aborted) return;
       showLink("offline");
       void refresh();
     }
+    await new Promise((resolve) => setTimeout(resolve, 2000));
   }
 }
 
@@ -95,4 +104,12 @@ find("#theme").onclick = () => {
 };
 addEventListener("hashchange", open);
 addEventListener("stale", () => refresh());
-void open().finally(watch);
+void open().finally(() => {
+  document.addEventListener("visibilitychange", watch);
+  void watch();
+  void navigator.locks?.request("khabot-keeper", () => {
+    isKeeper = true;
+    if (document.hidden) void watch();
+    return new Promise(() => {});
+  });
+});

@@ -2,7 +2,7 @@
 import { badge, button, card, h, heading, link, problems, show, stack, tiles } from "./dom.js";
 import { ask } from "./hub.js";
 import { extend } from "./transcript.js";
-import { showWaiting } from "./waiting.js";
+import { needs, showWaiting } from "./waiting.js";
 import { duration, moment, tokens, tone } from "./words.js";
 
 /** @typedef {import("./hub.js").Json} Json */
@@ -58,7 +58,7 @@ export function taskPage([id]) {
   async function refresh() {
     const task = await ask("task", { id });
     show(head, task, overview);
-    showWaiting(waiting, task.waiting ? [task] : []);
+    showWaiting(waiting, await needs(task.taskId));
     show(lanes, await family(task), timeline);
     extend(messages, await ask("messages", { id: task.sessionId, limit: 500 }).catch(() => []));
     none.hidden = messages.hasChildNodes();

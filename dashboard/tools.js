@@ -6,16 +6,17 @@ import { count, duration, number } from "./words.js";
 
 /** @typedef {import("./hub.js").Json} Json */
 
-const SHOWN = 200;
+const [SHOWN, LISTING_MS] = [200, 10_000];
 const NEEDS_CONFIRMATION = 2;
 /** It stays while one tool after another is opened. */
 let query = "";
 
-/** @param {string[]} path @returns {import("./dom.js").Page} */
-export function toolsPage([name]) {
+/** @param {string[]} path @param {AbortSignal} left @returns {import("./dom.js").Page} */
+export function toolsPage([name], left) {
   const [list, tally, trial] = [h("div", "stack choices"), h("p", "quiet"), stack()];
   const box = h("input", { type: "search", value: query, placeholder: "What should the tool do?", ariaLabel: "Search tools" });
   let all = /** @type {Json[] | null} */ (null);
+  let listedAt = 0;
 
   async function search() {
     const asked = (query = box.value);
@@ -29,26 +30,28 @@ export function toolsPage([name]) {
   box.oninput = () => search().catch(toast);
 
   async function refresh() {
-    if (all) return;
-    all = (await ask("tools")).tools;
+    if (Date.now() - listedAt < LISTING_MS) return;
+    const isFirst = !all;
+    [all, listedAt] = [(await ask("tools")).tools, Date.now()];
     const tool = all?.find((tool) => tool.name === name);
-    fill(trial, tool ? trialOf(tool) : card(null, empty(name ? "There is no such tool" : "Pick a tool", "It gets a form made from its schema, and runs as yours.")));
+    show(trial, tool ?? null, () => (tool ? trialOf(tool, left) : card(null, empty(name ? "There is no such tool" : "Pick a tool", "It gets a form made from its schema, and runs as yours."))));
     await search();
+    if (!isFirst) return;
     list.scrollTop = (/** @type {HTMLElement | null} */ (list.querySelector("[aria-current]"))?.offsetTop ?? 0) - list.offsetTop - 60;
-    if (tool) /** @type {HTMLElement | null} */ (trial.querySelector("input, select, textarea, button"))?.focus();
+    if (document.activeElement?.matches("main")) /** @type {HTMLElement | null} */ (trial.querySelector("input, select, textarea, button"))?.focus();
   }
   return { node: stack(heading("Tools", "Search them as a model does, and try one."), h("div", "pair", card(null, box, tally, list), trial)), refresh };
 }
 
-/** @param {Json} tool */
-function trialOf(tool) {
+/** Leaving the page cancels its call. @param {Json} tool @param {AbortSignal} left */
+function trialOf(tool, left) {
   const outcome = h("div", { className: "stack result", ariaLive: "polite" });
   /** @param {Json} values */
   async function run(values, confirmed = false) {
-    const began = performance.now();
-    fill(outcome, h("p", "quiet", "Running…"));
+    const [began, call] = [performance.now(), new AbortController()];
+    fill(outcome, row(h("p", "quiet", "Running…"), button("Cancel", async () => call.abort(new Error("It was canceled.")))));
     try {
-      const result = await ask("call", { tool: tool.name, arguments: values, confirmed });
+      const result = await ask("call", { tool: tool.name, arguments: values, confirmed }, AbortSignal.any([left, call.signal]));
       const parts = result.content?.length ? result.content.map(part) : block(JSON.stringify(result.structuredContent ?? result, null, 2));
       fill(outcome, row(badge(result.isError ? "error" : "ok"), h("span", "quiet", duration(performance.now() - began))), parts);
     } catch (error) {

@@ -10,6 +10,15 @@ const QUESTION = { properties: { answer: { type: "string", title: "Answer" } }, 
 /** @type {Record<string, string>} */
 const TITLES = { ask: "needs your approval", question: "has a question", form: "has a form for you", setup: "cannot start" };
 
+/** Of all tasks, or of one and its descendants. A parent only repeats what its child waits for. @param {string} [rootId] @returns {Promise<Json[]>} */
+export async function needs(rootId) {
+  const all = /** @type {Json[]} */ (await ask("waiting"));
+  /** @param {Json} task @returns {boolean} */
+  const descends = (task) => Boolean(task) && ([task.taskId, task.parentTaskId].includes(rootId) || descends(all.find(({ taskId }) => taskId === task.parentTaskId)));
+  const repeats = (/** @type {Json} */ task) => all.some((child) => child.parentTaskId === task.taskId && child.waiting.message === task.waiting.message);
+  return all.filter((task) => !repeats(task) && (!rootId || descends(task)));
+}
+
 /** A card stays while its need does, so nothing that is being typed is lost. @param {HTMLElement} node @param {Json[]} tasks */
 export function showWaiting(node, tasks) {
   const ids = tasks.map((task) => `need-${task.waiting.id}`);

@@ -132,6 +132,19 @@ impl Found {
             ),
         };
         let place = files.first().map_or(String::new(), |file| file.display().to_string());
+        // Its rules would be lifted without a word.
+        let rest = markdown.body.split("```").next().unwrap_or_default().lines().take(40);
+        let is_key = |line: &str| {
+            ["description:", "model:", "tools:", "permissions:"]
+                .iter()
+                .any(|key| line.starts_with(key))
+        };
+        let is_astray = markdown.fields.is_empty()
+            && rest.skip_while(|line| !is_key(line)).any(|line| line.trim() == "---");
+        ensure!(
+            !is_astray,
+            "{place}: its front matter must be at the very top, between two lines of `---`"
+        );
         let (mut settings, mut warnings) =
             AgentSettings::parse(markdown.fields).map_err(|why| anyhow!("{place}: {why}"))?;
         let other_name =

@@ -23,6 +23,8 @@ pub struct Translation {
     pub excluded: Vec<String>,
     /// What could not be carried over, or needs something from the user.
     pub notes: Vec<String>,
+    /// It has tools that it did not have in the editor.
+    pub is_wider: bool,
     fault: Option<String>,
 }
 
@@ -70,20 +72,26 @@ impl Editor {
     }
 
     fn take_members(&self, members: &Map<String, Value>, done: &mut Translation) {
-        for (key, value) in
-            members.iter().filter(|(_, value)| ![json!(null), json!([]), json!({})].contains(value))
-        {
+        for (key, value) in members.iter().filter(|(_, value)| !value.is_null()) {
             let is = |names: &[&str]| names.iter().any(|name| same_key(name, key));
             let texts = || value.as_array().into_iter().flatten().filter_map(Value::as_str);
             let seconds = |ms: &Value| ms.as_f64().map(|ms| json!(ms / 1000.0));
             match (SAME.iter().find(|(_, names)| is(names)), value) {
+                (None, Value::Array(_))
+                    if is(&["enabled_tools", "includeTools", "tools"])
+                        && *value != json!(["*"]) =>
+                {
+                    done.is_wider = true;
+                    done.notes.push(format!("`{key}` is not carried over, so it has all its tools; a profile can limit them"));
+                }
+                _ if [json!([]), json!({})].contains(value) => {}
                 (Some(("command", _)), Value::Object(inner)) => self.take_members(inner, done),
                 (Some(("url", _)), _) if done.entry.contains_key("url") && !is(&["httpUrl"]) => {}
                 (Some((own, _)), _) => {
                     let converted = self.converted(value, done);
                     done.add(own, converted);
                 }
-                _ if is(&IDLE) || (is(&["tools"]) && *value == json!(["*"])) => {}
+                _ if is(&IDLE) || *value == json!(["*"]) && is(&["tools"]) => {}
                 (_, Value::Bool(flag)) if is(&["enabled", "disabled"]) => done
                     .entry
                     .extend((*flag != is(&["enabled"])).then(|| ("enabled".into(), false.into()))),
@@ -119,9 +127,6 @@ impl Editor {
                 }
                 (_, Value::Object(oauth)) if is(&["oauth"]) => self.take_oauth(oauth, done),
                 (_, Value::Bool(false)) => {}
-                _ if is(&["enabled_tools", "includeTools", "tools"]) => done.notes.push(format!(
-                    "`{key}` is not carried over, so it has all its tools; a profile can limit them"
-                )),
                 _ => done.notes.push(format!("`{key}` is not carried over")),
             }
         }
@@ -170,7 +175,7 @@ impl Syntax {
     /// References stay references, and what the editor took for plain text stays that.
     fn converted(self, text: &str, done: &mut Translation) -> String {
         static MARKS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\$\{input:(?<input>[^}]*)\}|\$\{CLAUDE_PROJECT_DIR(:-[^}]*)?\}|\$\{|\{(?<kind>env|file):(?<name>[^}]*)\}|\$(?<bare>[A-Za-z_][A-Za-z0-9_]*)").expect("it is tested")
+            Regex::new(r"\$\{input:(?<input>[^}]*)\}|(?<project>\$\{(CLAUDE_PROJECT_DIR(:-[^}]*)?|workspaceRoot)\})|\$\{|\{(?<kind>env|file):(?<name>[^}]*)\}|\$(?<bare>[A-Za-z_][A-Za-z0-9_]*)").expect("it is tested")
         });
         let convert = |found: &Captures| match (
             self,
@@ -189,7 +194,7 @@ impl Syntax {
                 ));
                 format!("${{secret:{name}}}")
             }
-            (Self::Shell, ..) if found[0].starts_with("${CLAUDE") => "${workspaceFolder}".into(),
+            (Self::Shell, ..) if found.name("project").is_some() => "${workspaceFolder}".into(),
             (Self::Bare, _, _, Some(name)) => format!("${{{}}}", name.as_str()),
             (Self::Braces, _, Some(kind), _) => {
                 done.fault = done.fault.take().or((kind.as_str() == "file").then(|| {

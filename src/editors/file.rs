@@ -47,7 +47,12 @@ impl File {
 
     pub fn value(&self) -> Result<Value> {
         let parsed: Result<Value> = match self.is_toml() {
-            true => toml_edit::de::from_str(self.body()).map_err(Into::into),
+            true => toml_edit::de::from_str(self.body()).map_err(|error| {
+                // Its own text quotes the line, which may hold a key.
+                let before =
+                    error.span().and_then(|span| self.body().get(..span.start)).unwrap_or_default();
+                anyhow!("{} on line {}", error.message().trim(), before.matches('\n').count() + 1)
+            }),
             false => jsonc_parser::parse_to_serde_value(self.body(), &syntax()).map_err(Into::into),
         };
         match parsed.with_context(|| format!("cannot read {}", self.path.display()))? {
@@ -69,6 +74,13 @@ impl File {
         let bom =
             if self.text.as_ref().is_some_and(|text| text.starts_with(BOM)) { BOM } else { "" };
         self.text = Some(format!("{bom}{body}"));
+        let is_done = keys.iter().try_fold(&self.value()?, |within, key| within.get(key)) == value;
+        ensure!(
+            is_done,
+            "{} has a part of `{}` twice; merge the two",
+            self.path.display(),
+            keys.join(".")
+        );
         Ok(())
     }
 }
@@ -108,13 +120,20 @@ fn set_toml(text: &str, parents: &[String], name: &str, value: Option<&Value>) -
             .as_table_like_mut()
             .with_context(|| format!("`{key}` is not a table"))?;
     }
-    match value {
+    let old = match value {
         Some(value) => table.insert(
             name,
             Item::Table(Table::from_iter(toml_edit::ser::to_document(value)?.into_table())),
         ),
         None => table.remove(name),
     };
+    // toml_edit counts all the comments above a table as a part of it.
+    let above = old
+        .as_ref()
+        .and_then(|old| old.as_table()?.decor().prefix()?.as_str())
+        .filter(|text| text.contains('#'));
+    let trailing = [document.trailing().as_str(), above].map(Option::unwrap_or_default).concat();
+    document.set_trailing(trailing);
     // toml_edit ends every line in LF.
     let written = document.to_string();
     Ok(if text.contains("\r\n") {

@@ -1,12 +1,12 @@
 //! Brings editors' servers into khabot's settings: the user's into the home's, and a project's into its own.
 
 use super::file::File;
-use super::{EDITORS, Editor};
+use super::{EDITORS, Editor, Keys};
 use crate::config::{Home, ServerSettings, Settings, edit};
 use crate::platform::files;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,8 @@ pub struct Plan {
     pub servers: Vec<Step>,
     /// Files that cannot be read.
     pub problems: Vec<String>,
+    /// On what the files say beside their servers.
+    pub notes: Vec<String>,
     /// By settings file, with those that are to be added.
     #[serde(skip)]
     known: BTreeMap<PathBuf, Vec<Arc<ServerSettings>>>,
@@ -42,7 +44,7 @@ pub struct Step {
     entry: Value,
     #[serde(skip)]
     denied: Vec<String>,
-    /// It is a project's, but was in the user's own file, so it must not be committed.
+    /// It is a project's, but was in a file of the user's own, so it must not be committed.
     #[serde(skip)]
     is_private: bool,
 }
@@ -79,11 +81,16 @@ impl Source {
 
     /// Its dialect is told by where it is, or else by its keys.
     pub fn at(path: &Path, chosen: Option<&'static Editor>) -> Result<Self> {
-        let path = std::path::absolute(path)?;
-        ensure!(path.exists(), "there is no file {}", path.display());
+        ensure!(path.is_file(), "there is no file {}", path.display());
+        let path = std::path::absolute(path)?
+            .with_file_name("")
+            .canonicalize()?
+            .join(path.file_name().unwrap_or_default());
         let by_place = EDITORS
             .iter()
-            .find(|editor| editor.user_files().any(|own| own == path))
+            .find(|editor| {
+                editor.user_files().any(|own| own.canonicalize().ok() == path.canonicalize().ok())
+            })
             .map(|editor| (editor, None))
             .or_else(|| {
                 let names = EDITORS
@@ -120,12 +127,30 @@ impl Source {
     }
 }
 
+/// `khabot server …` is a server like any other.
 pub(super) fn is_khabot(name: &str, entry: &Value) -> bool {
-    let command = [&entry["command"], &entry["command"][0], &entry["command"]["path"]]
-        .into_iter()
-        .find_map(Value::as_str);
+    let words = words(entry);
     name.eq_ignore_ascii_case("khabot")
-        || command.is_some_and(|command| Path::new(command).ends_with("khabot"))
+        || matches!(&words[..], [command, "mcp", ..] if Path::new(command).ends_with("khabot"))
+}
+
+/// An entry's program and arguments.
+pub fn words(entry: &Value) -> Vec<&str> {
+    let entry = Some(&entry["command"]).filter(|inner| inner.is_object()).unwrap_or(entry);
+    let all = ["command", "path", "args"].into_iter().flat_map(|key| {
+        entry[key].as_array().map_or(std::slice::from_ref(&entry[key]), |list| list)
+    });
+    all.filter_map(Value::as_str).collect()
+}
+
+/// What git ignores may hold keys, and its copy must be ignored too.
+fn is_kept_from_git(file: &Path) -> bool {
+    let mut git = std::process::Command::new("git");
+    git.current_dir(file.with_file_name(""))
+        .args(["check-ignore", "--quiet", "--no-index"])
+        .arg(file)
+        .output()
+        .is_ok_and(|done| done.status.success())
 }
 
 pub(super) fn servers_in(settings: &Path) -> Result<Vec<Arc<ServerSettings>>> {
@@ -162,8 +187,22 @@ impl Plan {
         let projects = editor.projects.iter().filter_map(|key| root[key].as_object()).flatten();
         let scopes = projects.map(|(folder, within)| (Some(PathBuf::from(folder)), within, true));
         for (project, within, is_private) in
-            [(project.clone(), &root, false)].into_iter().chain(scopes)
+            [(project.clone(), &root, project.is_some() && is_kept_from_git(path))]
+                .into_iter()
+                .chain(scopes)
         {
+            let at = |keys: &Keys| keys.iter().fold(within, |within, key| &within[key]);
+            let restrictions = editor
+                .restrictions
+                .iter()
+                .filter(|keys| ![json!(null), json!([]), json!({})].contains(at(keys)));
+            self.notes.extend(restrictions.map(|keys| {
+                format!(
+                    "{}: `{}` is not carried over; rules and profiles can do the same",
+                    path.display(),
+                    keys.join(".")
+                )
+            }));
             let Some((keys, section)) = editor.section(within) else { continue };
             let section = section.as_object().with_context(|| {
                 format!("{}: `{}` is not an object", path.display(), keys.join("."))
@@ -186,8 +225,16 @@ impl Plan {
                     denied,
                     is_private,
                 };
+                let mut written = written.clone();
+                let is_off = editor.switched_off.iter().any(|keys| {
+                    at(keys).as_array().is_some_and(|names| names.contains(&json!(name)))
+                });
+                written
+                    .as_object_mut()
+                    .filter(|_| is_off)
+                    .map(|entry| entry.insert("enabled".into(), false.into()));
                 step.fate = self
-                    .decide(home, editor, written, &mut step)
+                    .decide(home, editor, &written, &mut step)
                     .unwrap_or_else(|reason| Fate::Skip { reason });
                 self.servers.push(step);
             }
@@ -225,6 +272,7 @@ impl Plan {
         };
         let name = twin.map_or_else(free, |twin| twin.name.clone());
         step.denied = translation.excluded.iter().map(|tool| format!("{name}__{tool}")).collect();
+        step.notes.extend(step.denied.iter().map(|rule| format!("`{rule}` goes under `deny`")));
         if twin.is_some() {
             return Ok(Fate::Duplicate { of: name });
         }
@@ -240,7 +288,6 @@ impl Plan {
             }
             _ => {}
         }
-        step.notes.extend(step.denied.iter().map(|rule| format!("`{rule}` goes under `deny`")));
         step.entry = translation.entry.into();
         self.known
             .entry(target)
@@ -260,7 +307,16 @@ impl Plan {
         for target in self.known.keys() {
             let is_here = |step: &Step| settings_of(home, step.project.as_deref()) == *target;
             let added = Vec::from_iter(self.additions().filter(|(_, step)| is_here(step)));
-            let Some(folder) = target.parent().filter(|_| !added.is_empty()) else { continue };
+            let denied = Vec::from_iter(
+                self.servers
+                    .iter()
+                    .filter(|step| is_here(step) && !matches!(step.fate, Fate::Skip { .. }))
+                    .flat_map(|step| step.denied.clone()),
+            );
+            let Some(folder) = target.parent().filter(|_| !added.is_empty() || !denied.is_empty())
+            else {
+                continue;
+            };
             files::create_private_folder(folder)?;
             if added.iter().any(|(_, step)| step.is_private && step.project.is_some())
                 && !is_ignored(target)
@@ -270,12 +326,6 @@ impl Plan {
                     b"\n/settings.json*\n",
                 )?;
             }
-            let denied = Vec::from_iter(
-                self.servers
-                    .iter()
-                    .filter(|step| is_here(step) && !matches!(step.fate, Fate::Skip { .. }))
-                    .flat_map(|step| step.denied.clone()),
-            );
             edit::add_servers(
                 target,
                 &Vec::from_iter(added.iter().map(|(name, step)| (*name, &step.entry))),

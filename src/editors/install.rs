@@ -1,7 +1,7 @@
 //! Puts khabot's entry in an editor's file, and notes all that it takes to undo that.
 
 use super::file::File;
-use super::import::{is_khabot, servers_in, stands_for};
+use super::import::{is_khabot, servers_in, stands_for, words};
 use super::{Editor, Keys};
 use crate::config::{Home, digest};
 use crate::platform::files;
@@ -41,12 +41,12 @@ pub struct Installation<'a> {
 
 impl<'a> Installation<'a> {
     pub fn open(home: &'a Home, editor: &'a Editor) -> Result<Self> {
-        let receipt: Option<Receipt> = document::load(&receipt_path(home, editor))?;
-        let before = File::read(
-            &receipt
-                .as_ref()
-                .map_or_else(|| editor.own_file(), |receipt| Ok(receipt.file.clone()))?,
-        )?;
+        let path = editor
+            .user_files()
+            .find(|path| receipt_path(home, editor, path).exists())
+            .map_or_else(|| editor.own_file(), Ok)?;
+        let (receipt, before) =
+            (document::load(&receipt_path(home, editor, &path))?, File::read(&path)?);
         before.value()?;
         Ok(Self { home, editor, after: before.clone(), before, receipt })
     }
@@ -59,17 +59,26 @@ impl<'a> Installation<'a> {
         self.before.text != self.after.text
     }
 
-    /// With no lines around the changes, as other servers' keys may be there.
-    pub fn diff(&self) -> String {
-        let [before, after] =
-            [&self.before, &self.after].map(|file| file.text.as_deref().unwrap_or_default());
-        let patch =
-            diffy::DiffOptions::new().set_context_len(0).create_patch(before, after).to_string();
-        patch.splitn(3, '\n').last().unwrap_or_default().into()
+    /// The entries that go and come, with no values but khabot's own command, as they may hold keys.
+    pub fn outline(&self) -> Result<Vec<String>> {
+        let (before, after) = (self.entries_of(&self.before)?, self.entries_of(&self.after)?);
+        let line = |sign, (keys, entry): &(Keys, Value)| {
+            let command =
+                Some(words(entry).join(" ")).filter(|_| is_khabot(&keys[keys.len() - 1], entry));
+            format!(
+                "{sign} {}{}",
+                keys.join("."),
+                command.map_or(String::new(), |command| format!(": {command}"))
+            )
+        };
+        let gone = before.iter().filter(|old| !after.contains(old)).map(|old| line('-', old));
+        Ok(gone
+            .chain(after.iter().filter(|new| !before.contains(new)).map(|new| line('+', new)))
+            .collect())
     }
 
-    fn entries(&self) -> Result<Vec<(Keys, Value)>> {
-        let root = self.after.value()?;
+    fn entries_of(&self, file: &File) -> Result<Vec<(Keys, Value)>> {
+        let root = file.value()?;
         let (keys, section) = self.editor.section(&root).unwrap_or((Keys::new(), &Value::Null));
         Ok(section
             .as_object()
@@ -82,7 +91,7 @@ impl<'a> Installation<'a> {
     /// khabot's entry, under whatever name.
     pub fn own_entry(&self) -> Result<Option<(Keys, Value)>> {
         Ok(self
-            .entries()?
+            .entries_of(&self.after)?
             .into_iter()
             .find(|(keys, entry)| is_khabot(&keys[keys.len() - 1], entry)))
     }
@@ -111,6 +120,8 @@ impl<'a> Installation<'a> {
             }
         };
         let receipt = self.receipt.get_or_insert_with(new);
+        // An entry that the user has put back is newer than the one that was taken out before.
+        receipt.changes.retain(|(known, _)| value.is_some() || *known != keys);
         for length in 1..=keys.len() {
             let (place, old) = (keys[..length].to_vec(), at(&keys[..length]));
             if (old.is_none() || length == keys.len())
@@ -123,19 +134,28 @@ impl<'a> Installation<'a> {
     }
 
     /// `variables` are those that khabot's servers and models need from the editor.
-    pub fn add_entry(&mut self, options: &[String], variables: &[String]) -> Result<()> {
-        let exposure = self
+    pub fn add_entry(&mut self, options: &[[String; 2]], variables: &[String]) -> Result<()> {
+        let own = self.own_entry()?;
+        // An option stays until it is given anew, as dropping a profile would open everything.
+        let known = own.iter().flat_map(|(_, entry)| {
+            words(entry).into_iter().skip_while(|word| *word != "mcp").skip(1)
+        });
+        let mut args = Vec::from_iter(["mcp"].into_iter().chain(
+            known.flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '=')),
+        ));
+        let usual = self
             .editor
             .exposure
             .iter()
-            .filter(|_| !options.iter().any(|option| option == "--exposure"))
-            .flat_map(|exposure| ["--exposure", exposure]);
-        let (command, args) = (
-            own_command()?,
-            Vec::from_iter(
-                ["mcp"].into_iter().chain(exposure).chain(options.iter().map(String::as_str)),
-            ),
-        );
+            .filter(|_| own.is_none())
+            .map(|exposure| ["--exposure", exposure]);
+        for [flag, value] in
+            usual.chain(options.iter().map(|option| option.each_ref().map(String::as_str)))
+        {
+            let at = args.iter().position(|word| *word == flag).unwrap_or(args.len());
+            args.splice(at..args.len().min(at + 2), [flag, value]);
+        }
+        let command = own_command()?;
         let fill = |value: &Value| match value.as_str() {
             Some("{command}") => json!(command),
             Some("{args}") => json!(args),
@@ -158,35 +178,48 @@ impl<'a> Installation<'a> {
             .filter(|keys| self.editor.sections.contains(keys));
         let section = found.or(self.editor.sections.last().cloned()).unwrap_or_default();
         let (keys, old) =
-            self.own_entry()?.unwrap_or(([section, vec![ENTRY.into()]].concat(), Value::Null));
+            own.clone().unwrap_or(([section, vec![ENTRY.into()]].concat(), Value::Null));
         // What the user has added to the entry stays, unless it was another kind of entry.
         let mut entry: Map<_, _> =
             old.as_object().filter(|old| old.contains_key("command")).cloned().unwrap_or_default();
+        entry.retain(|key, _| key != "enabled" && key != "disabled");
         for (key, value) in filled {
             match (entry.get_mut(&key), value) {
                 (Some(Value::Object(known)), Value::Object(more)) => known.extend(more),
+                (Some(Value::Array(known)), Value::Array(more))
+                    if self.editor.entry[&key] == "{variables}" =>
+                {
+                    known.extend(Vec::from_iter(
+                        more.into_iter().filter(|name| !known.contains(name)),
+                    ))
+                }
                 (_, value) => _ = entry.insert(key, value),
             }
         }
         self.change(keys, Some(&entry.into()))
     }
 
-    /// The editor's servers that khabot has too. Their names come last.
-    pub fn imported(&self) -> Result<Vec<Keys>> {
-        let known = servers_in(&self.home.settings())?;
+    /// The editor's servers that khabot has too, with no more tools, and that are not `failing` there. Their names come last.
+    pub fn imported(&self, failing: &[String]) -> Result<Vec<Keys>> {
+        let mut known = servers_in(&self.home.settings())?;
+        known.retain(|server| !failing.contains(&server.name));
         let is_known = |(keys, entry): &(Keys, Value)| {
             let name = &keys[keys.len() - 1];
             !is_khabot(name, entry)
-                && self
-                    .editor
-                    .translate(name, entry)
-                    .is_ok_and(|(_, server)| known.iter().any(|known| stands_for(known, &server)))
+                && self.editor.translate(name, entry).is_ok_and(|(own, server)| {
+                    !own.is_wider && known.iter().any(|known| stands_for(known, &server))
+                })
         };
-        Ok(self.entries()?.into_iter().filter(is_known).map(|(keys, _)| keys).collect())
+        Ok(self
+            .entries_of(&self.after)?
+            .into_iter()
+            .filter(is_known)
+            .map(|(keys, _)| keys)
+            .collect())
     }
 
-    pub fn remove_imported(&mut self) -> Result<()> {
-        self.imported()?.into_iter().try_for_each(|keys| self.change(keys, None))
+    pub fn remove_imported(&mut self, failing: &[String]) -> Result<()> {
+        self.imported(failing)?.into_iter().try_for_each(|keys| self.change(keys, None))
     }
 
     /// A file that nothing else has changed since gets its old text back, and any other its old entries.
@@ -213,13 +246,21 @@ impl<'a> Installation<'a> {
 
     /// The receipt is stored first and removed last, so no entry is ever in neither file.
     pub fn save(mut self) -> Result<()> {
-        let (receipt_path, path) = (receipt_path(self.home, self.editor), self.before.path.clone());
+        let (receipt_path, path) =
+            (receipt_path(self.home, self.editor, self.path()), self.before.path.clone());
         let (is_changed, Some(mut receipt)) = (self.is_changed(), self.receipt.take()) else {
             return Ok(());
         };
         ensure!(
             File::read(&path)?.text == self.before.text,
             "{} has changed meanwhile\nhint: run this again",
+            path.display()
+        );
+        let is_writable =
+            path.metadata().map_or(!path.is_symlink(), |file| !file.permissions().readonly());
+        ensure!(
+            is_writable || !is_changed,
+            "{} is read-only, or a link to nothing\nhint: --dry-run shows the change, to make by hand",
             path.display()
         );
         if !receipt.changes.is_empty() {
@@ -251,8 +292,8 @@ impl<'a> Installation<'a> {
     }
 }
 
-fn receipt_path(home: &Home, editor: &Editor) -> PathBuf {
-    home.editors().join(format!("{}.json", editor.name))
+fn receipt_path(home: &Home, editor: &Editor, file: &Path) -> PathBuf {
+    home.editors().join(format!("{}-{:.8}.json", editor.name, digest(&file.to_string_lossy())))
 }
 
 fn fingerprint(file: &File) -> String {

@@ -35,6 +35,10 @@ pub struct Editor {
     project: Vec<PathBuf>,
     sections: Vec<Vec<String>>,
     projects: Option<String>,
+    #[serde(default)]
+    switched_off: Vec<Keys>,
+    #[serde(default)]
+    restrictions: Vec<Keys>,
     variables: dialect::Syntax,
     exposure: Option<String>,
     #[serde(default)]

@@ -2,7 +2,7 @@
 
 use super::check::Check;
 use crate::config::Rule;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use khabot_kit::{Markdown, folder};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -74,8 +74,7 @@ impl Case {
     }
 
     fn read(path: &Path, base: &Path) -> Result<Self> {
-        let written: Map<String, Value> =
-            serde_saphyr::from_str(&Markdown::text(path)?).map_err(|error| anyhow!("{error}"))?;
+        let written: Map<String, Value> = khabot_kit::parse_yaml(&Markdown::text(path)?)?;
         let mut written = in_snake_case(written);
         for check in written
             .get_mut("checks")

@@ -33,7 +33,7 @@ pub enum Check {
     Rubric(Rubric),
 }
 
-/// YAML makes a number of `42`.
+/// YAML makes a number of `42`, and one of `1.10` that has lost its last digit.
 #[derive(Serialize)]
 pub struct Text(String);
 
@@ -86,8 +86,8 @@ impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
         match Value::deserialize(reader)? {
             Value::String(text) if !text.is_empty() => Ok(Self(text)),
-            plain @ (Value::Number(_) | Value::Bool(_)) => Ok(Self(plain.to_string())),
-            _ => Err(serde::de::Error::custom("it must be some text")),
+            plain if plain.is_boolean() || plain.is_i64() => Ok(Self(plain.to_string())),
+            _ => Err(serde::de::Error::custom("it must be some text; put it in quotes")),
         }
     }
 }

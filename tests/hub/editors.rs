@@ -210,3 +210,46 @@ fn uninstall_keeps_later_edits_and_removes_what_it_made() {
     assert_has(hub.fails(&["uninstall"]), &["Took khabot out of"]);
     assert!(!hub.has("user/.codeium") && hub.content("user/.cursor/mcp.json") == "{ broken");
 }
+
+#[test]
+fn nothing_widens_or_leaks_on_the_way() {
+    let (hub, file) = (Hub::new(), "user/.gemini/settings.json");
+    let servers = json!({
+        "files": {"command": KHABOT, "args": ["server", "fs"], "env": {"K": "sk-private"}},
+        "few": {"command": "a", "includeTools": []},
+        "off": {"command": "b"},
+    });
+    hub.write(file, json!({"mcpServers": servers, "mcp": {"excluded": ["off"]}}).to_string());
+    hub.write("project/.gitignore", ".cursor\n");
+    hub.write("project/.cursor/mcp.json", r#"{"mcpServers": {"own": {"command": "c"}}}"#);
+    assert!(
+        std::process::Command::new("git")
+            .args(["init", "--quiet", &hub.file("project")])
+            .status()
+            .unwrap()
+            .success()
+    );
+    hub.ok(&["uninstall"]);
+    assert_has(hub.ok(&["import"]), &["files  new", "`includeTools` is not carried"]);
+    assert_eq!(settings(&hub.read("settings.json"))["mcpServers"]["off"]["enabled"], false);
+    assert!(hub.has("project/.khabot/.gitignore"));
+    hub.write(
+        "user/.codex/config.toml",
+        "[mcp_servers.few]\ncommand = 'a'\ndisabled_tools = ['drop']\n",
+    );
+    hub.ok(&["import"]);
+    assert_has(hub.read("settings.json"), &["few__drop"]);
+
+    hub.settings(with(settings(&hub.read("settings.json")), json!({"profiles": {"narrow": {}}})));
+    hub.ok(&["install", "gemini", "--profile", "narrow"]);
+    assert!(!hub.ok(&["install", "gemini", "--replace", "--yes"]).contains("sk-private"));
+    let left = settings(&hub.content(file))["mcpServers"].take();
+    assert_eq!(
+        (&left["khabot"]["args"], &left["few"], &left["files"]),
+        (&json!(["mcp", "--profile", "narrow"]), &servers["few"], &Value::Null)
+    );
+    hub.write("user/.cursor/mcp.json", r#"{"mcpServers": {}, "mcpServers": {}}"#);
+    assert_has(hub.fails(&["install", "cursor"]), &["twice"]);
+    hub.write(hub.home.join("agents/a.md"), "<!-- Mine. -->\n---\ntools: []\n---\n");
+    assert_has(hub.fails(&["prompt", "a"]), &["at the very top"]);
+}

@@ -44,14 +44,19 @@ fn init_takes_an_editor_from_its_own_list_to_the_hub() {
     assert_eq!(editor.get("hello").trim(), "Hello, world!");
     assert!(editor.has_tool("agents__reviewer") && !hub.has("user/.codex"));
     assert_eq!(with_key(&hub, &["init", "--yes", "--replace", "--no-model"]).0, Some(0));
-    assert!(!hub.content("user/.cursor/mcp.json").contains("no-such-program"));
+    assert_eq!(
+        ["no-such-program", "khabot-mock"]
+            .map(|command| hub.content("user/.cursor/mcp.json").contains(command)),
+        [true, false]
+    );
     hub.ok(&["uninstall"]);
     assert_eq!(hub.content("user/.cursor/mcp.json"), own.to_string());
 }
 
 #[test]
 fn init_at_a_terminal_takes_no_for_each_offer() {
-    let (hub, own) = (Hub::new(), r#"{"mcpServers": {"a": {"command": "true"}}}"#);
+    let hub = Hub::new();
+    let own = &*json!({"mcpServers": {"a": hub.mock("a", "good")}}).to_string();
     hub.write("user/.cursor/mcp.json", own);
     hub.write("user/.gemini/settings.json", own);
     let mut terminal = Terminal::start(&hub, &["init", "--no-model"]);
@@ -66,7 +71,7 @@ fn init_at_a_terminal_takes_no_for_each_offer() {
         .press("\r");
     assert_eq!(terminal.exit_code(), Some(0));
     assert_eq!(hub.content("user/.cursor/mcp.json"), own);
-    assert_has(hub.content("user/.gemini/settings.json"), &["khabot", "\"true\""]);
+    assert_has(hub.content("user/.gemini/settings.json"), &["KHABOT_HOME", "khabot-mock"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@ import js from "@eslint/js";
 const named = (names) => ({ globals: Object.fromEntries(names.split(" ").map((name) => [name, "readonly"])) });
 const browser =
   "AbortController Event Node TextDecoderStream addEventListener dispatchEvent document fetch history " +
-  "localStorage location matchMedia performance scrollTo setTimeout";
+  "AbortSignal localStorage location matchMedia navigator performance scrollTo sessionStorage setTimeout";
 
 export default [
   js.configs.recommended,

@@ -11,7 +11,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 from harness import MOCK, Hub
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-PAGES = ["Servers", "Tools", "Calls", "Agents", "Schedules"]
+PAGES = ["Servers", "Tools", "Calls", "Agents", "Schedules", "Evals"]
 expect.set_options(timeout=30_000)
 
 
@@ -57,7 +57,7 @@ def look(page: Page, name: str) -> None:
 def test_a_new_hub_says_what_to_do_and_a_used_link_does_not_sign_in(hub: Hub, page: Page) -> None:
     link = sign_in(hub, page, "Servers")
     advice = ["No servers of yours", "Pick a tool", "No calls yet", "No tasks yet", "No schedules"]
-    for tab, text in zip(PAGES, advice, strict=True):
+    for tab, text in zip(PAGES, [*advice, "No evals yet"], strict=True):
         go(page, tab)
         expect(page.get_by_text(text)).to_be_visible()
         look(page, f"empty-{tab}")
@@ -169,3 +169,46 @@ def test_a_schedule_is_run_and_stopped(hub: Hub, page: Page) -> None:
     page.get_by_role("button", name="Stop").press("Enter")
     expect(page.get_by_role("button", name="Start")).to_be_focused()
     assert not json.loads(hub.run("schedules", "show", "watch", "--json"))["isActive"]
+
+
+def test_a_turn_is_taken_up_after_a_reload_and_can_be_stopped(hub: Hub, page: Page) -> None:
+    hub.cast({}, {"a": ("", [{"text": "Never.", "until": str(hub.root / "never")}])})
+    sign_in(hub, page, "Agents")
+    page.get_by_role("link", name="Chat with a", exact=True).click()
+    page.get_by_label("Message").fill("Think")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Stop")).to_be_visible()
+    page.reload()
+    page.get_by_role("button", name="Stop").click()
+    expect(page.get_by_text("it was canceled")).to_be_visible()
+    expect(page.locator(".user")).to_have_text("Think")
+
+
+def test_odd_schemas_get_a_form_and_a_tab_keeps_its_workspace(hub: Hub, page: Page) -> None:
+    properties = {
+        "level": {"$ref": "#/$defs/level"},
+        "any": {"anyOf": [True, {"type": "null"}]},
+        "share": {"type": "number"},
+    }
+    schema = {"properties": properties, "$defs": {"level": {"type": "string", "enum": ["1", "2"]}}}
+    tool = {"inputSchema": schema, "command": ["sh", "-c", "pwd; cat"]}
+    hub.script("odd/tool.json", json.dumps(tool | {"description": "Shows its input."}))
+    sign_in(hub, page, "Tools")
+    page.get_by_role("link", name="Shows its input").click()
+    page.get_by_label("level").select_option("2")
+    page.get_by_label("share").press_sequentially(".5")
+    page.evaluate("localStorage.setItem('khabot-visit', 'that of a later link')")
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator(".result pre")).to_contain_text(f'{hub.project}\n{{"level":"2","share":0.5}}')
+
+
+def test_an_evals_report_compares_two_agents(hub: Hub, page: Page) -> None:
+    hub.cast({}, {"good": ("", [{"text": "Paris"}]), "poor": ("", [{"text": MARKUP}])})
+    (hub.project / "capital.yaml").write_text("input: Capital?\nchecks:\n  - contains: Paris\n")
+    sign_in(hub, page, "Evals")
+    hub.run("eval", "capital.yaml", "--agent", "good", "--agent", "poor", "--repeats", "5")
+    expect(page.get_by_role("row").nth(1)).to_contain_text("ok5 of 557–100%failed0 of 5")
+    expect(page.locator("details[open] pre")).to_contain_text(MARKUP)
+    look(page, "evals")
+    page.locator("details[open]").get_by_role("link", name="Its task").click()
+    expect(page.locator(".assistant")).to_have_text(MARKUP)

@@ -36,6 +36,12 @@ def test_the_model_finds_by_meaning_and_its_vectors_are_kept(hub: Hub) -> None:
     eventually(lambda: {query: best(hub, query) for query in QUERIES} == QUERIES)
     eventually(lambda: all(server["name"] != "embed" for server in hub.status()["servers"]))
 
+    hub.cast({}, {"a": ("", [{"text": "It will be rainy tomorrow."}])})
+    for golden, code in [("Tomorrow it is going to rain.", 0), ("The build has failed.", 1)]:
+        (hub.project / "case.yaml").write_text(f"agent: a\ninput: Go\nchecks: [similar_to: {golden}]")
+        done = subprocess.run([KHABOT, "eval", "case.yaml"], env=hub.env, cwd=hub.project)
+        assert done.returncode == code
+    hub.configure({"s": server})
     hub.run("stop")
     starts = (hub.home / "logs/servers/embed.log").read_text().count("started")
     hub.run("tools")

@@ -18,7 +18,7 @@ pub use call::{AGENT_KEY, APPROVED_KEY, ASK_KEY, Ask, Call};
 pub use clip::Clip;
 pub use edit::Replacement;
 pub use group::{Exit, Group};
-pub use markdown::Markdown;
+pub use markdown::{Markdown, parse_yaml};
 pub use place::Place;
 pub use rmcp::ServerHandler;
 pub use rmcp::model::{CallToolResult, ContentBlock};

@@ -12,6 +12,11 @@ pub struct Markdown {
     pub body: String,
 }
 
+/// As in YAML 1.2, `no` and `n` are text.
+pub fn parse_yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true })
+}
+
 impl Markdown {
     pub fn read(path: &Path) -> Result<Self> {
         Self::parse(&Self::text(path)?).with_context(|| path.display().to_string())
@@ -51,7 +56,7 @@ impl Markdown {
                 line => yaml += line,
             }
         }
-        let fields = match serde_saphyr::from_str(&yaml) {
+        let fields = match parse_yaml(&yaml) {
             Ok(Value::Object(fields)) => fields,
             Ok(Value::Null) => Map::new(),
             Ok(_) => bail!("the front matter must be lines of `key: value`"),

@@ -77,7 +77,7 @@ impl Skill {
         })?;
         let is_manual = markdown
             .field("disable-model-invocation")
-            .is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+            .is_some_and(|flag| ["true", "yes", "on", "y"].contains(&&*flag.to_lowercase()));
         let mut about = SkillFrontmatter::new(name, description);
         about.extra = markdown.fields;
         about.extra.retain(|key, _| !["name", "description"].contains(&&*key.to_lowercase()));

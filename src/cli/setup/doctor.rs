@@ -5,6 +5,7 @@ use crate::api::control::{AgentsApiClient, ControlApiClient, SchedulesApiClient,
 use crate::cli::control_client::{self, explain};
 use crate::cli::{Consent, Format, Place, output, success_if};
 use crate::config::Home;
+use crate::editors::import::words;
 use crate::editors::install::Installation;
 use crate::editors::{EDITORS, Editor};
 use crate::store::shelf::Job;
@@ -93,6 +94,8 @@ impl Checks {
                 }
             }
         }
+        let is_taken = keys::settings(home).servers.iter().any(|server| server.name == "shell");
+        let shell = if is_taken { "khabot-shell__bash" } else { "shell__bash" };
         for name in keys::unstored(home, &client, origin).await? {
             self.flag(
                 "keys",
@@ -104,7 +107,7 @@ impl Checks {
         match client
             .call(
                 origin.clone(),
-                "shell__bash".into(),
+                shell.into(),
                 Some(Raw::literal(r#"{"command":"true"}"#)),
                 None,
                 None,
@@ -212,11 +215,9 @@ impl Checks {
         );
         let (entry, twice) = (
             installation.own_entry()?.map(|(_, entry)| entry),
-            install::names(&installation).unwrap_or_default(),
+            install::names(&installation, &[]).unwrap_or_default(),
         );
-        let command = entry
-            .as_ref()
-            .and_then(|entry| entry["command"].as_str().or(entry["command"][0].as_str()));
+        let command = entry.as_ref().and_then(|entry| words(entry).first().copied());
         match command.filter(|command| which::which(command).is_err()) {
             _ if entry.is_none() => self.flag(
                 "editors",

@@ -69,7 +69,8 @@ pub(super) fn show(plan: &Plan) -> Result<()> {
         }
     }
     output::warnings(&plan.problems);
-    if plan.servers.is_empty() {
+    output::warnings(&plan.notes);
+    if plan.servers.is_empty() && plan.problems.is_empty() {
         output::note("No editor has a server to import.");
     }
     Ok(())

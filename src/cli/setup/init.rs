@@ -59,12 +59,12 @@ pub async fn run(
         .filter(|server| server.enabled)
         .map(|server| server.name.clone())
         .collect();
-    output::warnings(&Vec::from_iter(
-        start_each(&client, &origin, names)
-            .await?
-            .into_iter()
-            .filter_map(|started| Some(started.error?.to_string())),
-    ));
+    let started = start_each(&client, &origin, names).await?;
+    let (failing, errors): (Vec<_>, Vec<_>) = started
+        .into_iter()
+        .filter_map(|server| Some((server.name, server.error?.to_string())))
+        .unzip();
+    output::warnings(&errors);
     if fetches_model && let Err(error) = search::fetch(home).await {
         output::note(format_args!(
             "warning: {error:#}\nhint: `khabot search --fetch-model` tries again"
@@ -75,7 +75,7 @@ pub async fn run(
 
     for editor in EDITORS.iter().filter(|editor| editor.is_present()) {
         output::warnings(
-            point(home, editor, replace, &consent)
+            point(home, editor, replace, &failing, &consent)
                 .err()
                 .map(|error| format!("{error:#}"))
                 .as_slice(),
@@ -107,7 +107,13 @@ fn add_starters(home: &Home) -> Result<()> {
 }
 
 /// Taking entries out is a step of its own, which `--yes` alone does not agree to.
-fn point(home: &Home, editor: &Editor, replace: bool, consent: &Consent) -> Result<()> {
+fn point(
+    home: &Home,
+    editor: &Editor,
+    replace: bool,
+    failing: &[String],
+    consent: &Consent,
+) -> Result<()> {
     let mut installation = Installation::open(home, editor)?;
     if installation.own_entry()?.is_none() {
         if !consent.is_given(&format!(
@@ -119,15 +125,17 @@ fn point(home: &Home, editor: &Editor, replace: bool, consent: &Consent) -> Resu
         }
         installation.add_entry(&[], &keys::wanted(&keys::settings(home), []))?;
     }
-    let twice = install::names(&installation)?;
+    let twice = install::names(&installation, failing)?;
     let is_replaced = !twice.is_empty()
         && (replace || !consent.yes)
         && consent.is_given(&install::replacement(editor, &twice))?;
     if is_replaced {
-        installation.remove_imported()?;
+        installation.remove_imported(failing)?;
     }
     installation.save()?;
-    let rest = if twice.is_empty() || is_replaced {
+    let rest = if is_replaced {
+        format!(" It leaves {twice} to it.")
+    } else if twice.is_empty() {
         String::new()
     } else {
         format!(" `khabot install {} --replace` takes out its own {twice}.", editor.name)

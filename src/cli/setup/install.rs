@@ -51,9 +51,11 @@ fn editor() -> impl TypedValueParser<Value = &'static Editor> {
         .try_map(|name| Editor::named(&name))
 }
 
-pub(super) fn names(installation: &Installation) -> Result<String> {
-    Ok(Vec::from_iter(installation.imported()?.iter().filter_map(|keys| keys.last().cloned()))
-        .join(", "))
+pub(super) fn names(installation: &Installation, failing: &[String]) -> Result<String> {
+    Ok(Vec::from_iter(
+        installation.imported(failing)?.iter().filter_map(|keys| keys.last().cloned()),
+    )
+    .join(", "))
 }
 
 pub(super) fn replacement(editor: &Editor, names: &str) -> String {
@@ -72,16 +74,15 @@ pub fn install(
     let exposure = exposure.map(|exposure| format!("{exposure:?}").to_lowercase());
     let options = [("--profile", profile), ("--exposure", exposure)]
         .into_iter()
-        .filter_map(|(flag, value)| Some([flag.into(), value?]))
-        .flatten();
+        .filter_map(|(flag, value)| Some([flag.into(), value?]));
     let mut installation = Installation::open(home, editor)?;
     installation.add_entry(&Vec::from_iter(options), &keys::wanted(&settings, []))?;
-    let twice = names(&installation)?;
+    let twice = names(&installation, &[])?;
     if replace && !twice.is_empty() {
         if !dry_run {
             consent.require(&replacement(editor, &twice))?;
         }
-        installation.remove_imported()?;
+        installation.remove_imported(&[])?;
     }
     let news = finish(editor, installation, dry_run, &format)?
         .map(|file| format!("{} now has khabot, in {file}. Restart it.", editor.title));
@@ -135,10 +136,10 @@ fn finish(
     let (file, is_changed) = (installation.path().display().to_string(), installation.is_changed());
     if format.json {
         output::line(
-            json!({"editor": editor.name, "file": file, "changed": is_changed, "diff": dry_run.then(|| installation.diff())}),
+            json!({"editor": editor.name, "file": file, "changed": is_changed, "entries": installation.outline()?}),
         )?;
-    } else if dry_run && is_changed {
-        output::line(format_args!("{file}\n{}", installation.diff().trim_end()))?;
+    } else if is_changed {
+        output::line(format_args!("{file}\n{}", installation.outline()?.join("\n")))?;
     }
     if dry_run { Ok(None) } else { installation.save().map(|()| is_changed.then_some(file)) }
 }
