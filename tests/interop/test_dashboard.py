@@ -199,7 +199,9 @@ def test_odd_schemas_get_a_form_and_a_tab_keeps_its_workspace(hub: Hub, page: Pa
     page.get_by_label("share").press_sequentially(".5")
     page.evaluate("localStorage.setItem('khabot-visit', 'that of a later link')")
     page.get_by_role("button", name="Run").click()
-    expect(page.locator(".result pre")).to_contain_text(f'{hub.project}\n{{"level":"2","share":0.5}}')
+    expect(page.locator(".result pre")).to_contain_text(
+        f'{hub.project}\n{{"level":"2","share":0.5}}'
+    )
 
 
 def test_an_evals_report_compares_two_agents(hub: Hub, page: Page) -> None:

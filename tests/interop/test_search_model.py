@@ -36,18 +36,21 @@ def test_the_model_finds_by_meaning_and_its_vectors_are_kept(hub: Hub) -> None:
     eventually(lambda: {query: best(hub, query) for query in QUERIES} == QUERIES)
     eventually(lambda: all(server["name"] != "embed" for server in hub.status()["servers"]))
 
-    hub.cast({}, {"a": ("", [{"text": "It will be rainy tomorrow."}])})
-    for golden, code in [("Tomorrow it is going to rain.", 0), ("The build has failed.", 1)]:
-        (hub.project / "case.yaml").write_text(f"agent: a\ninput: Go\nchecks: [similar_to: {golden}]")
-        done = subprocess.run([KHABOT, "eval", "case.yaml"], env=hub.env, cwd=hub.project)
-        assert done.returncode == code
-    hub.configure({"s": server})
     hub.run("stop")
     starts = (hub.home / "logs/servers/embed.log").read_text().count("started")
     hub.run("tools")
     eventually(lambda: hub.status()["search"]["ready"])
     assert (hub.home / "logs/servers/embed.log").read_text().count("started") == starts
     eventually(lambda: {query: best(hub, query) for query in QUERIES} == QUERIES)
+
+    # Evals measure closeness with the same model.
+    hub.cast({}, {"a": ("", [{"text": "It will be rainy tomorrow."}])})
+    for golden, code in [("Tomorrow it is going to rain.", 0), ("The build has failed.", 1)]:
+        (hub.project / "case.yaml").write_text(
+            f"agent: a\ninput: Go\nchecks: [similar_to: {golden}]"
+        )
+        done = subprocess.run([KHABOT, "eval", "case.yaml"], env=hub.env, cwd=hub.project)
+        assert done.returncode == code
 
 
 def test_a_failed_download_says_what_to_do(hub: Hub, capfd: pytest.CaptureFixture[str]) -> None:
