@@ -69,7 +69,8 @@ pub struct Evidence<'a> {
     pub calls: &'a [String],
     pub seconds: f64,
     pub input: &'a str,
-    pub workspace: &'a Path,
+    /// None if its files are not what the run would have left.
+    pub workspace: Option<&'a Path>,
 }
 
 /// What a check needs more than the evidence for.
@@ -168,13 +169,14 @@ impl Check {
     ) -> Result<(bool, String)> {
         let Evidence { task: Report { summary, outcome, .. }, calls, seconds, workspace, .. } =
             *evidence;
+        let workspace = workspace.context("the live model has not made the recorded calls, so what it would leave in the workspace is unknown");
         let (output, steps, tokens) = (
             &outcome.output,
             summary.task.as_ref().map_or(0, |task| task.iterations),
             summary.usage.total(),
         );
         let (said, called) = (
-            format!("the output is {:.300}", Value::from(&**output).to_string()),
+            format!("the output is {:.10000}", Value::from(&**output).to_string()),
             format!("it called [{:.500}]", calls.join(", ")),
         );
         Ok(match self {
@@ -184,7 +186,7 @@ impl Check {
             Self::Schema(schema) => crate::agents::checked_output(output, Some(schema))
                 .map_or_else(|fault| (false, fault), |_| (true, said)),
             Self::File(Shorthand(FileCheck { path, contains })) => {
-                match (workspace.join(path), contains) {
+                match (workspace?.join(path), contains) {
                     (file, _) if !file.exists() => (false, "there is no such file".into()),
                     (_, None) => (true, "it is there".into()),
                     (file, Some(Text(text))) => {
@@ -195,20 +197,20 @@ impl Check {
                         let content = String::from_utf8_lossy(&bytes);
                         (
                             content.contains(text),
-                            format!("it holds {:.300}", Value::from(&*content).to_string()),
+                            format!("it holds {:.10000}", Value::from(&*content).to_string()),
                         )
                     }
                 }
             }
             Self::NoFile(path) => {
-                if workspace.join(path).symlink_metadata().is_ok() {
+                if workspace?.join(path).symlink_metadata().is_ok() {
                     (false, "it is there".into())
                 } else {
                     (true, "there is no such file".into())
                 }
             }
             Self::Command(Text(line)) => oracle
-                .run(line, output)
+                .run(workspace.map(|_| line)?, output)
                 .await?
                 .map_or((true, "it succeeded".into()), |printed| (false, printed)),
             Self::Called(names) => {

@@ -126,13 +126,13 @@ impl Session {
         record: &mut Record<'_>,
     ) -> Result<Outcome, Stop> {
         let name = required(&params, "name")?;
+        record.caller.tap().inspect(|tap| tap.note_call(&name));
         let found = match self.tool_called(&name, via).await {
             Err(Stop::Invalid(_)) if !via.is_direct() => {
                 return Err(Box::pin(self.nearest_tools(&name)).await);
             }
             found => found?,
         };
-        record.caller.tap().inspect(|tap| tap.note_call(&name));
         if let Some(meta) = found.meta() {
             return Box::pin(self.call_meta(inquiry, (meta, &found), params, via, record)).await;
         }

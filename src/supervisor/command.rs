@@ -34,7 +34,10 @@ impl Supervisor {
         let live = self.spawn_command(caller, words, more, input);
         let Some(tap) = caller.tap() else { return live.await };
         let live = async { live.await.map_err(|error| format!("{error:#}")) };
-        tap.around(serde_json::json!({"command": words}), live)
+        // Calls that run side by side end in any order, and so do their hooks.
+        let facts: serde_json::Value = serde_json::from_str(input).unwrap_or_default();
+        let about = ["hook_event_name", "tool_name", "tool_input"].map(|key| &facts[key]);
+        tap.around(serde_json::json!({"command": words, "about": about}), live)
             .await
             .flatten()
             .map_err(anyhow::Error::msg)

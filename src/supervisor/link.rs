@@ -68,7 +68,13 @@ impl Link {
     pub fn catalog(&self) -> Option<Arc<Catalog>> {
         let saved = &self.server.saved;
         let own = self.instance().and_then(|instance| instance.catalog());
-        own.or_else(|| saved.catalog(&self.own_key)).or_else(|| saved.catalog(&self.scratch_key))
+        let known = own
+            .or_else(|| saved.catalog(&self.own_key))
+            .or_else(|| saved.catalog(&self.scratch_key));
+        match self.caller.tap().filter(|_| self.server.settings().definition.revision().is_none()) {
+            Some(tap) => tap.catalog(&self.server.name, known),
+            None => known,
+        }
     }
 
     pub fn agent(&self) -> Option<&Acting> {

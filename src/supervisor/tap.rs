@@ -1,12 +1,17 @@
 //! Where a recorded agent's run touches the world: its calls to backends, its hooks and its user.
 
+use super::Catalog;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use std::sync::Arc;
 
 pub trait Tap: Send + Sync {
     /// The agent has called this tool, whatever comes of that.
     fn note_call(&self, tool: &str);
+
+    /// In a replay, a server that is not known here has the catalog that was recorded, and need not start.
+    fn catalog(&self, server: &str, known: Option<Arc<Catalog>>) -> Option<Arc<Catalog>>;
 
     /// None unless this is a replay. The error says that the recording lacks it.
     fn play(&self, request: &Value) -> Option<Result<Value, String>>;

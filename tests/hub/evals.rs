@@ -199,3 +199,45 @@ fn a_case_is_drafted_from_a_session_and_a_bad_one_costs_no_run() {
     }
     assert_eq!(model.requests().len(), 4);
 }
+
+#[test]
+fn a_run_leaks_nothing_and_nothing_unknown_passes() {
+    let hub = Hub::new();
+    let build = call(
+        "shell__bash",
+        json!({"command": "mkdir out; printf '\\377' > out/bin; echo true > go; chmod +x go"}),
+    );
+    let steps = json!([
+        build,
+        call("recall__add", json!({"text": "a fact"})),
+        call("no__such", json!({})),
+        say("it is sk-0123456789")
+    ]);
+    let delegate = json!([call("agents__down", json!({"prompt": "help"})), say("done")]);
+    let _model = hub.cast(&[
+        ("a", "", steps),
+        ("idle", "", json!([say("nothing")])),
+        ("parent", "", delegate),
+        ("down", "", json!([])),
+    ]);
+    hub.write("project/case.yaml", "agent: a\ninput: go\nchecks: [command: ./go, no_file: out/bin, not_called: no__*, contains: nope]");
+    hub.command(&["eval", "case.yaml", "--record", "--junit", "out.xml"])
+        .env("MY_API_KEY", "sk-0123456789")
+        .output()
+        .unwrap();
+    assert_has(hub.content("project/out.xml"), &["it is [redacted]"]);
+    assert_eq!((&*hub.files_holding("sk-0123456789"), &*hub.read("agents/a/MEMORY.md")), ("", ""));
+    let verdicts = |args: &[&str]| {
+        Vec::from_iter(
+            findings(&eval(&hub, &[&["case.yaml"], args].concat()), 0)
+                .iter()
+                .map(|finding| finding["verdict"].clone()),
+        )
+    };
+    assert_eq!(verdicts(&["--replay"]), ["passed", "failed", "failed", "failed"]);
+    assert_eq!(
+        verdicts(&["--replay", "--live-model", "--agent", "idle"]),
+        ["error", "error", "passed", "failed"]
+    );
+    assert_eq!(verdicts(&["--agent", "parent"]), ["error"]);
+}

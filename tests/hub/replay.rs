@@ -17,7 +17,7 @@ fn recorded() -> (Hub, String) {
     let child = ("child", "", json!([call("m__cwd", json!({})), say("part")]));
     let _model = hub.cast(&[("a", "permissions: {allow: [m__*]}", steps), child]);
     let hook = json!({"PreToolUse": [{"matcher": "fs__*", "command": format!("echo ran >> {}", hub.file("hooked"))}]});
-    hub.also(json!({"mcpServers": {"m": with(hub.mock("m", "good"), json!({"env": {"K": "${MY_API_KEY:-none}"}}))}, "hooks": hook}));
+    hub.also(json!({"mcpServers": {"m": with(hub.mock("m", "good"), json!({"env": {"K": "${MY_API_KEY}"}}))}, "hooks": hook}));
     let file = hub.file("run.json");
     let run = hub
         .command(&[

@@ -43,7 +43,10 @@ impl Agents {
             )
         };
         if let Some(Taping::Replay { .. }) = taping {
-            job.input = places().filled(&job.input);
+            job.allow
+                .iter_mut()
+                .chain([&mut job.input])
+                .for_each(|text| *text = places().filled(text));
         }
         let key = lineage.key.clone();
         let order = self.draw_up(&caller, job, lineage, schedule, is_call)?;

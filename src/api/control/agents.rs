@@ -3,13 +3,14 @@
 use super::Control;
 use super::service::refusal;
 use crate::agents::{AgentList, Answer, Event, Prompt, Seat, Submission, Task};
-use crate::models::tape::{Recording, Take, Taping, Track};
+use crate::models::tape::{Take, Taping, Track};
 use crate::store::shelf::{Job, Mode, Report, Subject};
 use crate::supervisor::{Caller, Origin};
 use jsonrpsee::PendingSubscriptionSink;
 use jsonrpsee::core::{RpcResult, SubscriptionResult, async_trait, to_json_raw_value};
 use jsonrpsee::proc_macros::rpc;
 use parking_lot::Mutex;
+use serde_json::Value;
 use std::sync::Arc;
 
 /// Where a method takes an `id`, its start will do.
@@ -33,9 +34,9 @@ pub trait AgentsApi {
     #[method(name = "take", param_kind = map)]
     async fn take(&self) -> RpcResult<Take>;
 
-    /// Takes that turn's secrets and paths out of a recording that has been added to.
+    /// Takes that turn's secrets and paths out of `data`.
     #[method(name = "scrub", param_kind = map)]
-    async fn scrub(&self, recording: Recording) -> RpcResult<Recording>;
+    async fn scrub(&self, data: Value) -> RpcResult<Value>;
 
     /// Cancels the task of this connection's `turn`.
     #[method(name = "interrupt", param_kind = map)]
@@ -168,8 +169,8 @@ impl AgentsApiServer for AgentService {
         self.track()?.take().map_err(refusal)
     }
 
-    async fn scrub(&self, recording: Recording) -> RpcResult<Recording> {
-        self.track()?.scrub(&recording).map_err(refusal)
+    async fn scrub(&self, data: Value) -> RpcResult<Value> {
+        self.track()?.scrub(&data).map_err(refusal)
     }
 
     async fn interrupt(&self) -> RpcResult<()> {

@@ -79,7 +79,7 @@ impl EvalsApiServer for Service {
         };
         let failed = Some(finished.map_err(refusal)?).filter(|finished| finished.how != "status 0");
         Ok(failed.map(|finished| {
-            format!("{}\n{:.1000}", finished.failure(), finished.stdout).trim_end().into()
+            format!("{}\n{:.10000}", finished.failure(), finished.stdout).trim_end().into()
         }))
     }
 

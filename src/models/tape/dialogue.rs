@@ -50,12 +50,13 @@ impl Track {
     }
 
     pub fn recorder(self: &Arc<Self>, live: Box<dyn Model>) -> Box<dyn Model> {
-        if self.tape.is_replay {
-            return live;
-        }
         let dialogue =
             Dialogue { model: live.name().into(), window: live.window(), steps: Vec::new() };
-        self.tape.recording.lock().tracks.insert(self.name.clone(), dialogue);
+        self.tape
+            .recording
+            .lock()
+            .tracks
+            .extend((!self.tape.is_replay).then(|| (self.name.clone(), dialogue)));
         Box::new(Recorder { track: self.clone(), live, last: Mutex::default() })
     }
 }
@@ -109,6 +110,12 @@ impl Model for Recorder {
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(async move {
             let (outcome, now) = (self.live.reply(request, listener).await, parts(request));
+            if let Err(Failure::Other(text)) = &outcome {
+                _ = self.track.tape.outage.set(text.clone());
+            }
+            if self.track.tape.is_replay {
+                return outcome;
+            }
             let kept = shared(&std::mem::replace(&mut *self.last.lock(), now.clone()), &now);
             let step = Step {
                 kept,
@@ -159,7 +166,7 @@ impl Player {
             let texts =
                 parts.iter().skip(checked).map(|part| tape.places.named(&(tape.redacted)(part)));
             String::from_iter(
-                texts.map(|text| if is_meant(&text) { text } else { masked(&text) } + "\n"),
+                texts.map(|text| if is_meant(&text) { text } else { masked(&text, text.starts_with("[system]")) } + "\n"),
             )
         };
         let (old, new) = (plain(&state.recorded), plain(&now));

@@ -4,18 +4,18 @@ mod dialogue;
 mod recording;
 mod volatile;
 
-pub use recording::Recording;
+pub use recording::{Entry, Recording};
 pub use volatile::Places;
 
 use crate::store::shelf::Job;
-use crate::supervisor::Tap;
+use crate::supervisor::{Catalog, Tap};
 use anyhow::Result;
 use parking_lot::Mutex;
 use recording::{Exchange, rewritten};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 const ROOT: &str = "/";
@@ -24,7 +24,12 @@ const ROOT: &str = "/";
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Taping {
     Record,
-    Replay { recording: Box<Recording>, has_live_model: bool },
+    /// The same for an eval, whose runs must not change the memory that the next starts with.
+    Trial,
+    Replay {
+        recording: Box<Recording>,
+        has_live_model: bool,
+    },
 }
 
 /// What a run leaves on its tape.
@@ -35,8 +40,10 @@ pub struct Take {
     pub recording: Option<Recording>,
     /// The tools that it and its children called, in order.
     pub calls: Vec<String>,
-    /// Of those that the recording has.
-    pub has_made_every_call: bool,
+    /// A replay has made each recorded call and no other, so the recorded files are what it would leave.
+    pub is_faithful: bool,
+    /// Why the model of one of its tasks failed.
+    pub outage: Option<String>,
     /// Where a replay left its recording.
     pub difference: Option<String>,
 }
@@ -46,6 +53,9 @@ pub struct Tape {
     recording: Mutex<Recording>,
     is_replay: bool,
     plays_model: bool,
+    spares_memory: bool,
+    has_strayed: AtomicBool,
+    outage: OnceLock<String>,
     places: Places,
     redacted: Box<dyn Fn(&str) -> String + Send + Sync>,
     played_exchanges: Mutex<BTreeSet<usize>>,
@@ -68,8 +78,9 @@ impl Track {
         places: Places,
         redacted: impl Fn(&str) -> String + Send + Sync + 'static,
     ) -> Result<Arc<Self>> {
+        let spares_memory = matches!(taping, Taping::Trial);
         let (recording, is_replay, plays_model) = match taping {
-            Taping::Record => (
+            Taping::Record | Taping::Trial => (
                 Recording { format: recording::FORMAT, job: job.clone(), ..Recording::default() },
                 false,
                 false,
@@ -78,11 +89,15 @@ impl Track {
                 (rewritten(&*recording, &|text| places.filled(text))?, true, !has_live_model)
             }
         };
-        let (played_exchanges, played_steps, calls, difference) = Default::default();
+        let (played_exchanges, played_steps, calls, difference, has_strayed, outage) =
+            Default::default();
         let tape = Tape {
             recording: recording.into(),
             is_replay,
             plays_model,
+            spares_memory,
+            has_strayed,
+            outage,
             places,
             redacted: Box::new(redacted),
             played_exchanges,
@@ -127,8 +142,8 @@ impl Track {
             .unwrap_or(found)
     }
 
-    pub fn scrub(&self, recording: &Recording) -> Result<Recording> {
-        rewritten(recording, &|text| self.tape.places.named(&(self.tape.redacted)(text)))
+    pub fn scrub<T: Serialize + serde::de::DeserializeOwned>(&self, data: &T) -> Result<T> {
+        rewritten(data, &|text| self.tape.places.named(&(self.tape.redacted)(text)))
     }
 
     pub fn take(&self) -> Result<Take> {
@@ -147,10 +162,12 @@ impl Track {
             .iter()
             .enumerate()
             .all(|(at, exchange)| played.contains(&at) || exchange.request["tool"].is_null());
-        let recording = (!tape.is_replay).then(|| self.scrub(&recording)).transpose()?;
+        let recording = (!tape.is_replay).then(|| self.scrub(&*recording)).transpose()?;
         Ok(Take {
             recording,
-            has_made_every_call,
+            is_faithful: !tape.is_replay
+                || (has_made_every_call && !tape.has_strayed.load(Relaxed)),
+            outage: tape.outage.get().cloned(),
             calls: tape.calls.lock().clone(),
             difference: tape.difference.get().cloned().or(is_short),
         })
@@ -162,8 +179,24 @@ impl Tap for Track {
         self.tape.calls.lock().push(tool.into());
     }
 
+    fn catalog(&self, server: &str, known: Option<Arc<Catalog>>) -> Option<Arc<Catalog>> {
+        let catalogs = &mut self.tape.recording.lock().catalogs;
+        catalogs.extend(
+            known.clone().filter(|_| !self.tape.is_replay).map(|catalog| (server.into(), catalog)),
+        );
+        known.or_else(|| catalogs.get(server).filter(|_| self.tape.is_replay).cloned())
+    }
+
     /// Equal requests get their answers in order, and a live model may have the last one again.
     fn play(&self, request: &Value) -> Option<Result<Value, String>> {
+        if self.tape.spares_memory
+            && ["recall__add", "recall__edit"].iter().any(|tool| request["tool"] == *tool)
+        {
+            let done =
+                serde_json::json!({"Ok": {"Ok": {"content": [{"type": "text", "text": "Done."}]}}});
+            self.keep(request.clone(), &done);
+            return Some(Ok(done));
+        }
         let tape = Some(&self.tape).filter(|tape| tape.is_replay)?;
         let (recording, mut played) = (tape.recording.lock(), tape.played_exchanges.lock());
         let request = rewritten(request, &|text| (tape.redacted)(text)).unwrap_or_default();
@@ -179,6 +212,7 @@ impl Tap for Track {
             .filter(|(at, _)| !played.contains(at))
             .min_by_key(|(_, exchange)| exchange.track != self.name)
             .or(equal.last());
+        tape.has_strayed.fetch_or(next.is_none() && request["tool"].is_string(), Relaxed);
         played.extend(next.map(|(at, _)| *at));
         Some(next.map(|(_, exchange)| exchange.outcome.clone()).ok_or_else(|| {
             format!(

@@ -3,11 +3,13 @@
 use crate::models::{Failure, Reply};
 use crate::platform::files;
 use crate::store::shelf::Job;
+use crate::supervisor::Catalog;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 pub const FORMAT: u32 = 1;
 /// It must fit in one message to the daemon.
@@ -21,12 +23,25 @@ pub struct Recording {
     /// One for each task, named by the way of calls that led to it.
     pub tracks: BTreeMap<String, Dialogue>,
     pub exchanges: Vec<Exchange>,
+    /// Of the servers that are not khabot's own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub catalogs: BTreeMap<String, Arc<Catalog>>,
     /// Of an eval: the files that the run changed, and None for those that it removed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub files: BTreeMap<String, Option<String>>,
+    pub files: BTreeMap<String, Option<Entry>>,
     /// Of an eval: the judge's answers, by the digest of its question.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub verdicts: BTreeMap<String, String>,
+}
+
+/// A file or a folder. Only a small text file has its text.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub is_folder: bool,
+    pub mode: u32,
+    pub size: u64,
+    pub text: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -67,7 +82,7 @@ impl Recording {
                 value["format"].as_u64().context("it has no `format`")? <= FORMAT.into(),
                 "it is from a newer khabot"
             );
-            Ok(serde_json::from_value(value)?)
+            Ok(serde_json::from_str(&value.to_string())?)
         };
         read().with_context(|| format!("cannot read the recording {}", path.display()))
     }
@@ -89,11 +104,17 @@ pub fn rewritten<T: Serialize + serde::de::DeserializeOwned>(
         match value {
             Value::String(text) => *text = change(text),
             Value::Array(items) => items.iter_mut().for_each(|item| walk(item, change)),
-            Value::Object(members) => members.values_mut().for_each(|member| walk(member, change)),
+            Value::Object(members) => {
+                members.values_mut().for_each(|member| walk(member, change));
+                *members = std::mem::take(members)
+                    .into_iter()
+                    .map(|(key, member)| (change(&key), member))
+                    .collect();
+            }
             _ => {}
         }
     }
     let mut value = serde_json::to_value(data)?;
     walk(&mut value, change);
-    Ok(serde_json::from_value(value)?)
+    Ok(serde_json::from_str(&value.to_string())?)
 }

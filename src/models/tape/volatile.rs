@@ -9,9 +9,14 @@ static ID: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{12,})\b")
         .expect("it is tested")
 });
-/// The last two are in khabot's own prompts. A summary's length follows from the length of the paths.
+/// As ISO 8601 and JavaScript write them.
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)(?:[A-Z][a-z]+day )?\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-]\d\d:\d\d)?)?|^System: \w+$|^Use at most \d+ words").expect("it is tested")
+    Regex::new(r"(?:[A-Z][a-z]+day )?\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-]\d\d:\d\d)?)?|\w{3} \w{3} \d\d \d{4} [\d:]{8}").expect("it is tested")
+});
+/// In khabot's own prompts. A summary's length follows from the length of the paths.
+static FILLED_IN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)[A-Z][a-z]+day \d{4}-\d\d-\d\d|^System: \w+$|^Use at most \d+ words")
+        .expect("it is tested")
 });
 
 /// This machine's paths, each with the name that it has in a recording.
@@ -48,7 +53,11 @@ impl Places {
     }
 }
 
-pub fn masked(text: &str) -> String {
+/// A number or a date that the user has put in a prompt is meant.
+pub fn masked(text: &str, is_prompt: bool) -> String {
+    if is_prompt {
+        return FILLED_IN.replace_all(text, "<varies>").into();
+    }
     CLOCK.replace_all(&ID.replace_all(text, "<id>"), "<clock>").into()
 }
 

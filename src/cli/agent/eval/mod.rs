@@ -11,12 +11,13 @@ use crate::evals::{self, Baseline, Case, CaseResult, Report, Variant, history};
 use crate::platform::files;
 use crate::store::document;
 use crate::supervisor::Caller;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use tokio::signal::unix::{SignalKind, signal};
 use trial::{Mode, Trial};
 
 #[derive(clap::Args)]
@@ -80,7 +81,9 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
         })
     };
     let baseline = args.baseline.as_ref().map(load).transpose()?;
-    let variants = try_all(home, &args, &cases).await?;
+    let Some(variants) = try_all(home, &args, &cases).await? else {
+        return Ok(super::INTERRUPTED.into());
+    };
     let is_exploring = args.save_baseline.is_some() || variants.len() > 1;
     let report = Report::new(
         suite,
@@ -105,7 +108,8 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
     success_if(report.ok)
 }
 
-async fn try_all(home: &Home, args: &Args, cases: &[Case]) -> Result<Vec<Variant>> {
+/// None if it is interrupted.
+async fn try_all(home: &Home, args: &Args, cases: &[Case]) -> Result<Option<Vec<Variant>>> {
     let choices = |given: &[String]| {
         if given.is_empty() { vec![None] } else { given.iter().cloned().map(Some).collect() }
     };
@@ -134,7 +138,7 @@ async fn try_all(home: &Home, args: &Args, cases: &[Case]) -> Result<Vec<Variant
             args.repeats.or(case.repeats).map_or(1, |count| count.get().into())
         }
     };
-    let mut trials = Vec::new();
+    let (mut trials, trusted) = (Vec::new(), Default::default());
     for ((agent, model), case) in
         variants.iter().flat_map(|variant| cases.iter().map(move |case| (variant, case)))
     {
@@ -146,6 +150,7 @@ async fn try_all(home: &Home, args: &Args, cases: &[Case]) -> Result<Vec<Variant
                 case,
                 agent,
                 model,
+                trusted: &trusted,
                 mode
             };
             repeats(case)
@@ -156,11 +161,18 @@ async fn try_all(home: &Home, args: &Args, cases: &[Case]) -> Result<Vec<Variant
     let running = stream::iter(trials.into_iter().enumerate())
         .map(async |(at, trial)| (at, trial.run().await))
         .buffer_unordered(args.jobs.get().into());
-    let mut runs: Vec<_> = tokio::select! {
-        runs = running.inspect(|_| bar.inc(1)).collect() => runs,
-        _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+    let mut terminate = signal(SignalKind::terminate())?;
+    let runs: Option<Vec<_>> = tokio::select! {
+        runs = running.inspect(|_| bar.inc(1)).collect() => Some(runs),
+        _ = tokio::signal::ctrl_c() => None,
+        _ = terminate.recv() => None,
     };
     bar.finish_and_clear();
+    let left: Vec<_> = std::mem::take(&mut *trusted.lock());
+    for copy in left {
+        control_client::or_start(home)?.trust(copy, None, None).await.map_err(explain)?;
+    }
+    let Some(mut runs) = runs else { return Ok(None) };
     runs.sort_by_key(|(at, _)| *at);
     let mut runs = runs.into_iter().map(|(_, run)| run);
     let variant = |(agent, model): &(Option<String>, Option<String>)| {
@@ -174,7 +186,7 @@ async fn try_all(home: &Home, args: &Args, cases: &[Case]) -> Result<Vec<Variant
                 .collect(),
         )
     };
-    Ok(variants.iter().map(variant).collect())
+    Ok(Some(variants.iter().map(variant).collect()))
 }
 
 /// The `.khabot/` of the project that this is run in, which a fixture without one gets.

@@ -3,17 +3,22 @@
 use crate::agents::Event;
 use crate::api::control::{AccessApiClient, AgentsApiClient, EvalsApiClient};
 use crate::cli::control_client::{self, explain};
+use crate::cli::output;
 use crate::config::{Home, digest};
 use crate::evals::{Case, Evidence, Finding, Oracle, Run, Verdict, fixture};
 use crate::models::tape::{Places, Recording, Taping};
 use crate::store::shelf::{Cause, Job, Report};
 use crate::supervisor::Origin;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use jsonrpsee::core::client::Client;
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
+
+const MAX_DETAIL: usize = 4000;
 
 #[derive(Clone, Copy)]
 pub enum Mode {
@@ -30,6 +35,8 @@ pub struct Trial<'a> {
     pub agent: &'a Option<String>,
     pub model: &'a Option<String>,
     pub mode: Mode,
+    /// The copies that are trusted at present.
+    pub trusted: &'a Mutex<Vec<PathBuf>>,
 }
 
 /// A run's connection and workspace.
@@ -39,6 +46,7 @@ struct Stage {
     workspace: PathBuf,
     places: Places,
     verdicts: Mutex<BTreeMap<String, String>>,
+    is_offline: bool,
 }
 
 impl Trial<'_> {
@@ -88,19 +96,22 @@ impl Trial<'_> {
             workspace,
             places,
             verdicts: Mutex::default(),
+            is_offline: matches!(self.mode, Mode::Replay { has_live_model: false }),
         };
         if !own.exists() {
             return self.play(&stage, run).await;
         }
+        self.trusted.lock().push(stage.workspace.clone());
         crate::cli::agent::trust(&stage.client, &stage.origin).await?;
         let played = self.play(&stage, run).await;
+        self.trusted.lock().retain(|copy| *copy != stage.workspace);
         played.and(stage.client.trust(stage.workspace, None, None).await.map_err(explain))
     }
 
     async fn play(&self, stage: &Stage, run: &mut Run) -> Result<()> {
         let (case, mut changes) = (self.case, BTreeMap::new());
         let taping = match self.mode {
-            Mode::Live { .. } => Taping::Record,
+            Mode::Live { .. } => Taping::Trial,
             Mode::Replay { has_live_model } => {
                 let recording = Recording::load(&case.recording())
                     .map_err(|error| anyhow::anyhow!("{error:#}\nhint: --record makes it"))?;
@@ -110,7 +121,7 @@ impl Trial<'_> {
             }
         };
         let before = matches!(self.mode, Mode::Live { is_saved: true })
-            .then(|| fixture::texts(&stage.workspace));
+            .then(|| fixture::entries(&stage.workspace));
         let (agent, model) =
             (self.agent.clone().or(case.agent.clone()), self.model.clone().or(case.model.clone()));
         let (job, began) = (
@@ -127,41 +138,47 @@ impl Trial<'_> {
         (run.task_id, run.seconds, run.tokens) =
             (Some(task.id().into()), began.elapsed().as_secs_f64(), task.summary.usage.total());
         let take = stage.client.take().await.map_err(explain)?;
-        if let Some(detail) = take.difference.clone().or(task.summary.error.clone()) {
-            // A model that cannot be reached says nothing about the agent.
-            let is_its_own = take.difference.is_some()
-                || matches!(task.outcome.cause, Some(Cause::Limit | Cause::Hook))
-                || !task.outcome.output.is_empty();
-            run.checks.push(Finding {
-                check: "the run".into(),
-                verdict: if is_its_own { Verdict::Failed } else { Verdict::Error },
-                detail,
-            });
-            return Ok(());
-        }
-        // No tool has run, so a live model has the recorded files only if it has made the recorded calls.
-        if take.has_made_every_call {
-            changes.values_mut().flatten().for_each(|text| *text = stage.places.filled(text));
-            fixture::redo(&changes, &stage.workspace)?;
+        if take.is_faithful {
+            fixture::redo(&changes, &stage.workspace, |text| stage.places.filled(text))?;
         }
         let changed = before.map(|before| fixture::changes(&before, &stage.workspace));
+        // A model that cannot be reached says nothing about the agent.
+        let is_its_own = matches!(task.outcome.cause, Some(Cause::Limit | Cause::Hook))
+            || !task.outcome.output.is_empty();
+        let ending = match (take.difference, take.outage, task.summary.error.clone()) {
+            (Some(difference), ..) => Some((Verdict::Failed, difference)),
+            (_, Some(outage), _) => Some((Verdict::Error, outage)),
+            (_, _, error) => {
+                error.map(|text| (if is_its_own { Verdict::Failed } else { Verdict::Error }, text))
+            }
+        };
+        let is_broken = matches!(ending, Some((Verdict::Error, _)));
+        let mut findings = Vec::from_iter(ending.map(|(verdict, detail)| Finding {
+            check: "the run".into(),
+            verdict,
+            detail,
+        }));
+        let workspace = take.is_faithful.then_some(&*stage.workspace);
         let evidence = Evidence {
             task: &task,
             calls: &take.calls,
             seconds: run.seconds,
             input: &case.input,
-            workspace: &stage.workspace,
+            workspace,
         };
-        for check in &case.checks {
-            run.checks.push(check.apply(&evidence, stage).await);
+        for check in if findings.is_empty() { &case.checks[..] } else { &[] } {
+            findings.push(check.apply(&evidence, stage).await);
         }
+        run.checks = stage.scrub(findings).await?;
+        run.checks
+            .iter_mut()
+            .for_each(|finding| finding.detail = output::clipped(&finding.detail, MAX_DETAIL));
         if let Some((recording, files)) = take.recording.zip(changed) {
+            ensure!(!is_broken, "it is not recorded, and any older recording stays");
             let verdicts = stage.verdicts.lock().clone();
             stage
-                .client
                 .scrub(Recording { files, verdicts, ..recording })
-                .await
-                .map_err(explain)?
+                .await?
                 .save(&case.recording())?;
         }
         Ok(())
@@ -169,6 +186,13 @@ impl Trial<'_> {
 }
 
 impl Stage {
+    /// Only the daemon knows the run's secrets.
+    async fn scrub<T: Serialize + DeserializeOwned>(&self, data: T) -> Result<T> {
+        Ok(serde_json::from_str(
+            &self.client.scrub(serde_json::to_value(data)?).await.map_err(explain)?.to_string(),
+        )?)
+    }
+
     async fn finish(&self, job: Job, taping: Taping) -> Result<Report> {
         let mut events =
             self.client.turn(self.origin.clone(), job, Some(taping)).await.map_err(explain)?;
@@ -192,6 +216,9 @@ impl Oracle for Stage {
         let known = self.verdicts.lock().get(&key).cloned();
         let answer = match known {
             Some(answer) => answer,
+            None if self.is_offline => {
+                bail!("the recording has no verdict on this\nhint: run --record again")
+            }
             None => self
                 .client
                 .complete(
