@@ -17,21 +17,9 @@ from driver import KHABOT, family, mib, model_server, model_settings, new_home, 
 
 STEPS = 50
 MOCK = f"{KHABOT}-mock"
-PEERS = Path(__file__).resolve().parents[1] / "target/peers"
-CODEX_SETTINGS = """model = "unknown-model"
-model_provider = "it"
-check_for_update_on_startup = false
-web_search = "disabled"
-analytics.enabled = false
-otel.exporter = "none"
-otel.metrics_exporter = "none"
-features.plugins = false
-[model_providers.it]
-name = "it"
-base_url = "{url}/v1"
-env_key = "DUMMY_KEY"
-wire_api = "responses"
-"""
+ROOT = Path(__file__).resolve().parents[1]
+PEERS = ROOT / "target/peers"
+CODEX_SETTINGS = (ROOT / "tests/interop/codex.toml").read_text().replace("MODEL", "unknown-model")
 CODEX_SERVER = f"""[mcp_servers.m]
 command = "{MOCK}"
 args = ["good"]
@@ -92,7 +80,7 @@ def run(is_khabot: bool, steps: int, has_server: bool, is_first: bool = False) -
             (home / "settings.json").write_text(json.dumps(settings))
             command = [KHABOT, "run", "--allow", "m__echo", "Go."]
         else:
-            text = CODEX_SETTINGS.format(url=url) + CODEX_SERVER * has_server
+            text = CODEX_SETTINGS.replace("ADDRESS", url) + CODEX_SERVER * has_server
             (home / "config.toml").write_text(text)
             env |= {"CODEX_HOME": str(home), "DUMMY_KEY": "dummy"}
             program = next(PEERS.glob("codex/node_modules/@openai/*/vendor/*/bin/codex"))

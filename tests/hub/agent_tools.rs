@@ -93,20 +93,6 @@ fn the_identical_call_of_a_caller_who_was_cut_off_attaches() {
     }
 }
 
-fn asking_hub() -> (Hub, impl Sized) {
-    let hub = Hub::of(&[("m", "good")]);
-    let model = hub.cast(&[(
-        "a",
-        "",
-        json!([
-            call("tasks__ask", json!({"question": "Which?"})),
-            call("m__echo", json!({})),
-            say("done")
-        ]),
-    )]);
-    (hub, model)
-}
-
 #[test]
 fn questions_and_asks_go_to_the_callers_user() {
     for (transport, era) in Client::KINDS {

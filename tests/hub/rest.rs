@@ -45,16 +45,7 @@ fn a_chat_answers_in_one_piece_or_as_a_stream() {
 
 #[test]
 fn a_task_takes_files_and_context_and_is_steered_and_listed() {
-    let hub = Hub::of(&[("m", "good")]);
-    let model = hub.cast(&[(
-        "a",
-        "",
-        json!([
-            call("tasks__ask", json!({"question": "Which?"})),
-            call("m__echo", json!({})),
-            say("done")
-        ]),
-    )]);
+    let (hub, model) = asking_hub();
     hub.write("project/note", "in the file");
     let (http, input) =
         (hub.http(), json!({"prompt": "the job", "files": ["note"], "context": {"ticket": 7}}));

@@ -15,21 +15,7 @@ import pytest
 
 from harness import HERE, MOCK, Hub
 
-CODEX = """model = "editor"
-model_provider = "it"
-check_for_update_on_startup = false
-web_search = "disabled"
-analytics.enabled = false
-otel.exporter = "none"
-otel.metrics_exporter = "none"
-features.plugins = false
-
-[model_providers.it]
-name = "it"
-base_url = "ADDRESS/v1"
-env_key = "DUMMY_KEY"
-wire_api = "responses"
-"""
+CODEX = (HERE / "codex.toml").read_text().replace("MODEL", "editor")
 OPENCODE = """{
   // The mock model.
   "model": "it/editor", "small_model": "it/titles", "autoupdate": false, "share": "disabled",

@@ -12,6 +12,7 @@ pub use files::{PNG, TRICKY};
 pub use http::{Http, Response};
 pub use model::{PROVIDERS, call, calls, say};
 pub use serde_json::{Value, json};
+pub use tasks::asking_hub;
 pub use terminal::Terminal;
 
 use rustix::process::{Pid, Signal, kill_process};

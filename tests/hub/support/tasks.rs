@@ -1,6 +1,6 @@
 //! Agents with a script each, and their tasks.
 
-use super::model::Model;
+use super::model::{Model, call, say};
 use super::{Http, Hub, Value, eventually, json, signal};
 use rustix::process::Signal;
 
@@ -95,4 +95,19 @@ impl Http {
         assert_eq!(status, 200, "{body}");
         body
     }
+}
+
+/// Its agent `a` asks a question, and then calls a tool that needs approval.
+pub fn asking_hub() -> (Hub, Model) {
+    let hub = Hub::of(&[("m", "good")]);
+    let model = hub.cast(&[(
+        "a",
+        "",
+        json!([
+            call("tasks__ask", json!({"question": "Which?"})),
+            call("m__echo", json!({})),
+            say("done")
+        ]),
+    )]);
+    (hub, model)
 }
