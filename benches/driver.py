@@ -12,8 +12,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+# A folder of target/, or the full path of any other.
 BUILD = os.environ.get("KHABOT_BUILD", "release")
 KHABOT = str(Path(__file__).resolve().parents[1] / "target" / BUILD / "khabot")
+GREETING = {
+    "protocolVersion": "2025-11-25",
+    "capabilities": {},
+    "clientInfo": {"name": "bench", "version": "1"},
+}
 
 
 class Client:
@@ -27,8 +33,10 @@ class Client:
         assert self.process.stdin and self.process.stdout
         self.input, self.output = self.process.stdin, self.process.stdout
         self.last_id = 0
-        identity = {"name": "bench", "version": "1"}
-        self.ask("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=identity)
+        self.greet()
+
+    def greet(self) -> None:
+        self.ask("initialize", **GREETING)
         self.send(method="notifications/initialized")
 
     def send(self, **message: object) -> None:
@@ -55,17 +63,20 @@ class Client:
 class Rest:
     """One connection to a daemon that is running."""
 
-    def __init__(self, env: dict[str, str]) -> None:
+    def __init__(self, env: dict[str, str], url: str = "") -> None:
         token = (Path(env["KHABOT_HOME"]) / "token").read_text().strip()
         self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        self.connection = http.client.HTTPConnection(status(env)["url"].split("/")[2])
+        self.connection = http.client.HTTPConnection((url or status(env)["url"]).split("/")[2])
 
-    def ask(self, method: str, path: str, **body: object) -> Any:
+    def open(self, method: str, path: str, /, **body: object) -> http.client.HTTPResponse:
         sent = json.dumps(body).encode() if body else None
         self.connection.request(method, path, sent, self.headers)
         answer = self.connection.getresponse()
         assert answer.status < 300, answer.read()
-        return json.load(answer)
+        return answer
+
+    def ask(self, method: str, path: str, /, **body: object) -> Any:
+        return json.load(self.open(method, path, **body))
 
 
 @contextmanager
@@ -98,14 +109,21 @@ def status(env: dict[str, str]) -> Any:
 
 
 @contextmanager
+def mock_server(*args: str) -> Iterator[str]:
+    """Yields its URL."""
+    command, pipe = [f"{KHABOT}-mock", *args], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe) as server:
+        assert server.stdout
+        yield server.stdout.readline().decode().strip()
+
+
+@contextmanager
 def model_server(folder: Path, steps: list[object]) -> Iterator[tuple[str, Path]]:
     """An instant model that gives each conversation these steps. Yields its URL and journal."""
     script, journal = folder / "script.json", folder / "journal"
     script.write_text(json.dumps({"perConversation": True, "steps": steps}))
-    command = [f"{KHABOT}-mock", "model", "--script", str(script), "--journal", str(journal)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        assert server.stdout
-        yield server.stdout.readline().decode().strip(), journal
+    with mock_server("model", "--script", str(script), "--journal", str(journal)) as url:
+        yield url, journal
 
 
 def model_settings(url: str) -> dict[str, object]:
