@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs::File, thread};
@@ -14,6 +15,7 @@ pub const MARKER: &str = "[hubmeter]";
 
 const REVISIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const MAX_BLOB: usize = 1 << 30;
+const FLOOD_WAVES: usize = 2000;
 
 /// One line of blob text, JSON-escaped. It has quotes, a tab and a newline, as real output does.
 const LINE_JSON: &str = r#"\tlet label = \"the quick brown fox jumps over the lazy dog\"; // 1\n"#;
@@ -31,6 +33,9 @@ pub struct Args {
     /// The era of the protocol to speak.
     #[arg(long, value_enum, default_value_t = Era::Legacy)]
     era: Era,
+    /// Append each call's text to this file before it is answered, and list the tool `flood`.
+    #[arg(long)]
+    journal: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -62,11 +67,13 @@ type Output = Arc<Mutex<BufWriter<File>>>;
 
 pub fn run(args: &Args) -> Result<()> {
     thread::sleep(Duration::from_millis(args.startup_ms));
-    let mut tools = tool_list(args.tools);
+    let mut tools = tool_list(args);
     if args.era == Era::Modern {
         make_cacheable(&mut tools);
     }
     let tools = tools.to_string();
+    let open = |path| File::options().create(true).append(true).open(path);
+    let journal = args.journal.as_ref().map(open).transpose()?;
     // Plain files, because the standard handles add line buffering.
     let stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -76,7 +83,7 @@ pub fn run(args: &Args) -> Result<()> {
     while input.read_until(b'\n', &mut line)? > 0 {
         let mut out = output.lock().unwrap();
         if !line.trim_ascii().is_empty() {
-            answer(&line, args.era, &tools, &mut *out, &output)?;
+            answer(&line, args.era, &tools, journal.as_ref(), &mut *out, &output)?;
         }
         if memchr::memchr(b'\n', input.buffer()).is_none() {
             out.flush()?;
@@ -90,6 +97,7 @@ fn answer(
     line: &[u8],
     era: Era,
     tools: &str,
+    journal: Option<&File>,
     out: &mut impl Write,
     shared: &Output,
 ) -> io::Result<()> {
@@ -121,7 +129,11 @@ fn answer(
         "ping" => result(out, id, "{}"),
         "tools/list" => result(out, id, tools),
         "tools/call" => {
-            call(out, Call { id, era }, &params.name, params.arguments.unwrap_or_default(), shared)
+            let arguments = params.arguments.unwrap_or_default();
+            if let Some(mut journal) = journal {
+                journal.write_all(format!("{}\n", arguments.text).as_bytes())?;
+            }
+            call(out, Call { id, era }, &params.name, arguments, shared)
         }
         _ => error(out, id, -32601, "Method not found"),
     }
@@ -151,6 +163,9 @@ fn call(
         "blob" => text(out, call, args.bytes.saturating_sub(args.text.len()), &args.text),
         "pid" => text(out, call, 0, &std::process::id().to_string()),
         "crash" => std::process::exit(1),
+        "flood" => {
+            flood(out).and_then(|()| (0..2).try_for_each(|_| text(out, call, 0, &args.text)))
+        }
         "sleep" => {
             let (id, shared) = (id.to_owned(), shared.clone());
             thread::spawn(move || {
@@ -163,6 +178,27 @@ fn call(
         _ if name == "echo" || name.starts_with("filler_") => text(out, call, 0, &args.text),
         _ => error(out, id, -32602, "Unknown tool"),
     }
+}
+
+/// Everything that a server can send unasked.
+fn flood(out: &mut impl Write) -> io::Result<()> {
+    let noise = LINE_JSON.repeat(4);
+    let notifications = [
+        ("message", json!({"level": "debug", "data": noise})),
+        ("progress", json!({"progressToken": "nobody's", "progress": 1})),
+        ("tools/list_changed", json!({})),
+    ];
+    let mut wave = format!("{noise}\n");
+    for (method, params) in notifications {
+        let method = format!("notifications/{method}");
+        wave += &format!("{}\n", json!({"jsonrpc": "2.0", "method": method, "params": params}));
+    }
+    for _ in 0..FLOOD_WAVES {
+        io::stderr().write_all(wave.as_bytes())?;
+        out.write_all(wave.as_bytes())?;
+        result(out, r#""never asked""#, "{}")?;
+    }
+    Ok(())
 }
 
 /// Writes a text result: `padding` bytes of filler, then `tail`.
@@ -196,7 +232,7 @@ fn error(out: &mut impl Write, id: &str, code: i32, message: &str) -> io::Result
     )
 }
 
-fn tool_list(fillers: usize) -> Value {
+fn tool_list(args: &Args) -> Value {
     let tool = |name: &str, description: &str, properties: Value| {
         json!({
             "name": name,
@@ -220,9 +256,12 @@ fn tool_list(fillers: usize) -> Value {
         tool("pid", "Returns the server's process id.", json!({})),
         tool("crash", "Exits without answering.", json!({})),
     ];
+    if args.journal.is_some() {
+        tools.push(tool("flood", "Sends noise, then text twice.", json!({"text": string})));
+    }
     let verbs = ["list", "search", "count", "export", "summarize"];
     let nouns = ["issues", "invoices", "documents", "builds", "contacts", "events", "alerts"];
-    for n in 0..fillers {
+    for n in 0..args.tools {
         let (verb, noun) = (verbs[n % verbs.len()], nouns[n % nouns.len()]);
         let mut filler = tool(
             &format!("filler_{n}_{verb}_{noun}"),

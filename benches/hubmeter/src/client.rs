@@ -8,7 +8,7 @@ use serde_json::{Value, json, value::RawValue};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
@@ -85,6 +85,25 @@ pub struct Reply {
     pub arrived: Instant,
 }
 
+/// An error that the server has sent, as opposed to a broken stream.
+#[derive(Debug)]
+pub struct Refusal(pub String);
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// The first response, to any client of this process, that no request was waiting for.
+pub static STRAY: OnceLock<String> = OnceLock::new();
+
+fn note_stray(response: &[u8]) {
+    STRAY.get_or_init(|| excerpt(response));
+}
+
 /// The id and outcome of a message, if it is a response to one of this client's requests.
 fn response(bytes: &[u8]) -> Option<(u64, Result<Reply>)> {
     #[derive(Deserialize)]
@@ -98,7 +117,7 @@ fn response(bytes: &[u8]) -> Option<(u64, Result<Reply>)> {
     let arrived = Instant::now();
     let message: Message = serde_json::from_slice(bytes).ok()?;
     let outcome = match message.error {
-        Some(error) => Err(excerpt(error.get().as_bytes()).into()),
+        Some(error) => Err(Refusal(excerpt(error.get().as_bytes())).into()),
         None => Ok(Reply { result: message.result?.get().into(), arrived }),
     };
     Some((message.id, outcome))
@@ -124,10 +143,10 @@ impl Pending {
     }
 
     fn deliver(&self, bytes: &[u8]) {
-        if let Some((id, outcome)) = response(bytes)
-            && let Some(sender) = self.0.lock().unwrap().as_mut().and_then(|w| w.remove(&id))
-        {
-            let _ = sender.send(outcome);
+        let Some((id, outcome)) = response(bytes) else { return };
+        match self.0.lock().unwrap().as_mut().and_then(|waiters| waiters.remove(&id)) {
+            Some(sender) => _ = sender.send(outcome),
+            None => note_stray(bytes),
         }
     }
 
@@ -150,7 +169,7 @@ pub struct Client {
 }
 
 impl Client {
-    fn stdio(spawned: &mut Spawned) -> Result<Self> {
+    pub fn stdio(spawned: &mut Spawned) -> Result<Self> {
         let mut stdin = spawned.child.stdin.take().ok_or("no stdin")?;
         let stdout = spawned.child.stdout.take().ok_or("no stdout")?;
         let (sender, mut receiver) = mpsc::unbounded_channel::<String>();
@@ -174,7 +193,7 @@ impl Client {
         Ok(Self::on(Transport::Stdio(sender, pending)))
     }
 
-    async fn http(mut endpoint: Endpoint, legacy: bool) -> Result<Self> {
+    pub async fn http(mut endpoint: Endpoint, legacy: bool) -> Result<Self> {
         let transport = if legacy {
             let mut stream = Connection::open(&endpoint).await?;
             stream.request("GET", &endpoint, "", "").await?;
@@ -198,7 +217,7 @@ impl Client {
         Self { transport, next_id: AtomicU64::new(1), meta: None }
     }
 
-    async fn open(mut self, era: Era) -> Result<Self> {
+    pub async fn open(mut self, era: Era) -> Result<Self> {
         if era == Era::Legacy {
             return self.initialize().await;
         }
@@ -271,7 +290,7 @@ impl Client {
 /// One session over a pool of keep-alive connections.
 struct Http {
     endpoint: Endpoint,
-    session: std::sync::OnceLock<String>,
+    session: OnceLock<String>,
     idle: Mutex<Vec<(Connection, Instant)>>,
 }
 
@@ -292,7 +311,7 @@ impl Http {
         if head.status >= 300 {
             let body = excerpt(&connection.rest().await?);
             self.release(connection).await;
-            return Err(format!("HTTP {}: {body}", head.status).into());
+            return Err(Refusal(format!("HTTP {}: {body}", head.status)).into());
         }
         if let Some(session) = head.session {
             let _ = self.session.set(session);
@@ -318,7 +337,11 @@ impl Http {
     }
 
     async fn release(&self, mut connection: Connection) {
-        if matches!(timeout(LINGER, connection.rest()).await, Ok(Ok(_))) && connection.reusable() {
+        let Ok(Ok(rest)) = timeout(LINGER, connection.rest()).await else { return };
+        let events =
+            rest.split(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
+        events.filter(|data| response(data).is_some()).for_each(note_stray);
+        if connection.reusable() {
             self.idle.lock().unwrap().push((connection, Instant::now()));
         }
     }

@@ -7,6 +7,7 @@ mod http;
 mod load;
 mod process;
 mod ready;
+mod soak;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -27,6 +28,8 @@ enum Cli {
     Ready(ready::Args),
     /// Measure khabot beside mcp-proxy, and print a table.
     Compare(compare::Args),
+    /// Verify calls through khabot while its servers, its settings and its daemon are disturbed.
+    Soak(soak::Args),
 }
 
 const MODERN: &str = "2026-07-28";
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         Cli::Compare(args) => compare::run(&args),
         Cli::Load(args) => block_on(load::run(args)),
         Cli::Ready(args) => block_on(ready::run(args)),
+        Cli::Soak(args) => block_on(soak::run(args)),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
