@@ -72,12 +72,14 @@ impl Hub {
                 "command": meter,
                 "args": ["backend", "--era", era, "--journal", self.journal(server)],
                 "env": {"EDITION": editions[server].to_string()},
+                "startupSeconds": if server == STEADY { 60 } else { 5 },
                 "timeoutSeconds": if server == STEADY { 300 } else { 1 },
             });
             (*name, definition)
         });
         let settings = json!({
-            "daemon": {"listen": self.address},
+            // HTTP clients never say goodbye, and their sessions must expire within the run.
+            "daemon": {"listen": self.address, "sessionIdleSeconds": 10},
             "profiles": {"default": {"exposure": "direct"}},
             "mcpServers": Value::from_iter(servers),
         });

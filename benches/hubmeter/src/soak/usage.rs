@@ -84,8 +84,8 @@ impl Usage {
         type Figure = fn(&Usage) -> f64;
         // An allocator keeps some of what a burst took, so memory has more room.
         let limits: [(&str, Figure, f64, f64); 6] = [
-            ("the daemon's memory", |usage| usage.daemon_mib, 1.1, 4.0),
-            ("the shims' memory", |usage| usage.shims_mib, 1.1, 4.0),
+            ("the daemon's memory", |usage| usage.daemon_mib, 1.05, 3.0),
+            ("the shims' memory", |usage| usage.shims_mib, 1.05, 3.0),
             ("the daemon's descriptors", |usage| usage.daemon_descriptors as f64, 1.0, 4.0),
             ("the shims' descriptors", |usage| usage.shims_descriptors as f64, 1.0, 0.0),
             ("the files in the home", |usage| usage.other_files as f64, 1.0, 4.0),
