@@ -3,7 +3,7 @@
 use super::digest;
 use crate::platform::files;
 use anyhow::{Context, Result};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 const STARTER_SETTINGS: &str = include_str!("../../manifests/settings.jsonc");
@@ -45,7 +45,7 @@ impl Home {
             .symlink_metadata()
             .is_err_and(|error| error.kind() == ErrorKind::NotFound)
         {
-            files::open_for_appending(&self.settings())?.write_all(STARTER_SETTINGS.as_bytes())?;
+            files::replace(&self.settings(), STARTER_SETTINGS.as_bytes())?;
         }
         Ok(())
     }
