@@ -53,7 +53,7 @@ impl Verdict {
 }
 
 pub struct Audit {
-    file: LogFile,
+    pub file: LogFile,
     pending: Mutex<Vec<u8>>,
     has_pending: Notify,
     /// Each batch of lines, as it is written.
@@ -82,12 +82,14 @@ impl Audit {
 
     pub fn flush(&self) {
         let lines = std::mem::take(&mut *self.pending.lock());
-        if !lines.is_empty()
-            && let Err(error) = self.file.append(&lines)
-        {
-            tracing::error!("cannot write the audit log: {error}");
+        let was_behind = self.file.is_behind();
+        if let Err(error) = self.file.append(&lines) {
+            self.has_pending.notify_one();
+            if !was_behind {
+                tracing::error!("cannot write the audit log: {error}");
+            }
         }
-        if self.written.receiver_count() > 0 {
+        if !lines.is_empty() && self.written.receiver_count() > 0 {
             _ = self.written.send(lines.into());
         }
     }

@@ -1,4 +1,6 @@
 //! An append-only log of bounded size: the file, and one older part beside it.
+//!
+//! Lines that the disk does not take wait in memory, up to a quarter of a part.
 
 use crate::platform::files;
 use parking_lot::Mutex;
@@ -10,13 +12,22 @@ use std::path::{Path, PathBuf};
 pub struct LogFile {
     path: PathBuf,
     part_size: u64,
-    file: Mutex<Option<File>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    file: Option<File>,
+    backlog: Vec<u8>,
+    /// Why the last write failed.
+    error: Option<String>,
+    lost_lines: usize,
 }
 
 impl LogFile {
     /// The file is opened by the first write.
     pub fn new(path: PathBuf, part_size: u64) -> Self {
-        Self { path, part_size, file: Mutex::default() }
+        Self { path, part_size, state: Mutex::default() }
     }
 
     pub fn older_part(path: &Path) -> PathBuf {
@@ -37,21 +48,56 @@ impl LogFile {
         read().unwrap_or_default()
     }
 
-    /// Appends whole lines.
+    /// Appends whole lines, after any that wait.
     pub fn append(&self, lines: &[u8]) -> io::Result<()> {
-        let mut slot = self.file.lock();
-        let mut file = match slot.take() {
-            Some(file) => file,
-            None => self.open()?,
-        };
-        let found = file.metadata()?;
+        let State { file, backlog, error, lost_lines } = &mut *self.state.lock();
+        let (mut waiting, mut fresh) = (&backlog[..], lines);
+        let written = self.write(file, &mut waiting).and_then(|()| self.write(file, &mut fresh));
+        backlog.drain(..backlog.len() - waiting.len());
+        if (backlog.len() + fresh.len()) as u64 <= self.part_size / 4 {
+            backlog.extend(fresh);
+        } else {
+            *lost_lines += memchr::memchr_iter(b'\n', fresh).count();
+        }
+        *error = written.as_ref().err().map(ToString::to_string);
+        written.inspect(|()| backlog.shrink_to_fit())
+    }
+
+    pub fn is_behind(&self) -> bool {
+        !self.state.lock().backlog.is_empty()
+    }
+
+    pub fn problems(&self) -> Vec<String> {
+        let (State { error, lost_lines, .. }, path) = (&*self.state.lock(), self.path.display());
+        let failing =
+            error.as_ref().map(|error| format!("cannot write {path}, so its lines wait: {error}\nhint: make room on its disk, or make it writable"));
+        let lost = (*lost_lines > 0)
+            .then(|| format!("{path} lacks {lost_lines} lines that could not be written"));
+        failing.into_iter().chain(lost).collect()
+    }
+
+    /// Leaves in `lines` those that are not in the file.
+    fn write(&self, slot: &mut Option<File>, lines: &mut &[u8]) -> io::Result<()> {
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let mut file = slot.take().map_or_else(|| self.open(), Ok)?;
+        let mut found = file.metadata()?;
         if found.nlink() == 0 || found.len() >= self.part_size {
             _ = std::fs::rename(&self.path, Self::older_part(&self.path));
             file = self.open()?;
+            found = file.metadata()?;
         }
-        // After a failure the file is opened anew, which ends the torn line.
-        file.write_all(lines)?;
-        *slot = Some(file);
+        if let Err(error) = file.write_all(lines) {
+            let taken = file.metadata()?.len().saturating_sub(found.len()) as usize;
+            let whole = memchr::memrchr(b'\n', &lines[..taken.min(lines.len())]);
+            let whole = whole.map_or(0, |end| end + 1);
+            *lines = &lines[whole..];
+            // If this fails too, opening the file anew ends the torn line.
+            _ = file.set_len(found.len().min(file.metadata()?.len()) + whole as u64);
+            return Err(error);
+        }
+        (*slot, *lines) = (Some(file), &[]);
         Ok(())
     }
 
