@@ -2,11 +2,11 @@
 
 use super::record::Status;
 use super::summary::{Digest, Summary};
+use super::table::{Changes, Table};
 use anyhow::{Context, Result};
 use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::path::Path;
 
 /// A key's first byte says what follows it.
 const DIGEST: &[u8] = b"d";
@@ -17,7 +17,7 @@ const BLOB: &[u8] = b"b";
 /// Tells that a file has changed, without reading it.
 pub type Stamp = [u8; 16];
 
-pub struct Index(sled::Db);
+pub struct Index(pub Table);
 
 /// Times are those at which sessions or tasks began.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -59,48 +59,40 @@ fn pointers(Digest { summary, blobs, .. }: &Digest) -> Vec<Vec<u8>> {
 }
 
 impl Index {
-    pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self(sled::Config::new().path(path).cache_capacity(4 << 20).open()?))
-    }
-
     pub fn get(&self, id: &str) -> Result<Option<Digest>> {
-        let found = self.0.get([DIGEST, id.as_bytes()].concat())?;
+        let found = self.0.get(&[DIGEST, id.as_bytes()].concat())?;
         Ok(found.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
     }
 
     /// None removes the session.
-    pub fn set(&self, id: &str, new: Option<(Digest, Stamp)>) -> Result<()> {
-        let (mut batch, key) =
-            (sled::Batch::default(), |kind: &[u8]| [kind, id.as_bytes()].concat());
-        let old = self.get(id)?;
-        old.iter()
-            .flat_map(pointers)
-            .chain([key(DIGEST), key(STAMP)])
-            .for_each(|key| batch.remove(key));
+    pub fn set(&mut self, id: &str, new: Option<(Digest, Stamp)>) -> Result<()> {
+        let (old, key) = (self.get(id)?, |kind: &[u8]| [kind, id.as_bytes()].concat());
+        let old_keys = old.iter().flat_map(pointers).chain([key(DIGEST), key(STAMP)]);
+        let mut changes = Changes::from_iter(old_keys.map(|key| (key, None)));
         if let Some((digest, stamp)) = new {
-            pointers(&digest).into_iter().for_each(|pointer| batch.insert(pointer, &[]));
-            batch.insert(key(DIGEST), serde_json::to_vec(&digest)?);
+            changes.extend(pointers(&digest).into_iter().map(|pointer| (pointer, Some(vec![]))));
+            changes.insert(key(DIGEST), Some(serde_json::to_vec(&digest)?));
             // If the daemon dies, an unfinished session has failed although its file is the same.
-            batch
-                .insert(key(STAMP), if digest.summary.status.is_over() { &stamp[..] } else { &[] });
+            let stamp = if digest.summary.status.is_over() { stamp.into() } else { vec![] };
+            changes.insert(key(STAMP), Some(stamp));
         }
-        Ok(self.0.apply_batch(batch)?)
+        self.0.apply(changes)
     }
 
     pub fn stamps(&self) -> Result<HashMap<String, Option<Stamp>>> {
         let entry = |(key, stamp): (sled::IVec, sled::IVec)| {
             (String::from_utf8_lossy(&key[1..]).into(), (*stamp).try_into().ok())
         };
-        Ok(self.0.scan_prefix(STAMP).map(|found| found.map(entry)).collect::<Result<_, _>>()?)
+        self.0.starting(STAMP.into()).map(|found| found.map(entry)).collect()
     }
 
     pub fn ids_starting(&self, start: &str, most: usize) -> Result<Vec<String>> {
-        let keys = self.0.scan_prefix([STAMP, start.as_bytes()].concat()).keys().take(most);
-        keys.map(|key| Ok(String::from_utf8_lossy(&key?[1..]).into())).collect()
+        let entries = self.0.starting([STAMP, start.as_bytes()].concat()).take(most);
+        entries.map(|entry| Ok(String::from_utf8_lossy(&entry?.0[1..]).into())).collect()
     }
 
     pub fn refers_to(&self, blob: &str) -> Result<bool> {
-        Ok(self.0.scan_prefix([BLOB, blob.as_bytes()].concat()).next().transpose()?.is_some())
+        Ok(self.0.starting([BLOB, blob.as_bytes()].concat()).next().transpose()?.is_some())
     }
 
     /// Newest first, with no regard to the query's limit.
@@ -111,8 +103,8 @@ impl Index {
         let ends = query.until.map(|time| place(time, "")).into_iter().chain(query.cursor.clone());
         let end = key(ends.min().unwrap_or("~".into())).max(first.clone());
         let id_at = list.len() + place(Timestamp::UNIX_EPOCH, "").len();
-        self.0.range(first..end).keys().rev().map(move |key| {
-            let digest = self.get(str::from_utf8(&key?[id_at..])?)?;
+        self.0.range(first..end).rev().map(move |entry| {
+            let digest = self.get(str::from_utf8(&entry?.0[id_at..])?)?;
             Ok(digest.context("it lists a session that it does not have")?.summary)
         })
     }

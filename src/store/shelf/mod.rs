@@ -5,6 +5,7 @@ mod index;
 pub mod reading;
 mod record;
 mod summary;
+mod table;
 mod task;
 mod tidying;
 mod upkeep;

@@ -5,9 +5,10 @@
 
 use super::index::{Index, Stamp};
 use super::summary::Digest;
+use super::table::Table;
 use super::{Shelf, id_of};
 use crate::platform::files;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use foldhash::HashSet;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -26,23 +27,32 @@ fn stamp(file: &Metadata) -> Stamp {
 }
 
 impl Shelf {
-    /// An index that fails in any way is thrown away, and `read` is tried on a new one.
+    /// An index that fails in any way is thrown away, and `read` is tried on a new one. If that
+    /// cannot be written it is kept in memory, as pruning is how a full disk is emptied.
     pub(super) fn indexed<T>(&self, read: impl Fn(&Index) -> Result<T>) -> Result<T> {
-        let mut kept = self.index.lock();
-        let attempt = |kept: &mut Option<Kept>| {
-            let outcome = catch_unwind(AssertUnwindSafe(|| read(self.catch_up(kept)?)));
+        let (mut kept, name) = (self.index.lock(), self.subject.name());
+        let mut attempt = |open: &dyn Fn() -> Result<Table>| {
+            let outcome = catch_unwind(AssertUnwindSafe(|| read(self.catch_up(&mut kept, open)?)));
             outcome.unwrap_or_else(|_| Err(anyhow!("it is damaged"))).inspect_err(|_| *kept = None)
         };
-        attempt(&mut kept).or_else(|error| {
-            tracing::warn!(
-                "the index of {}s is built again, as it cannot be used: {error:#}",
-                self.subject.name()
-            );
+        let on_disk = || Table::open(&self.index_path);
+        let remove = || {
             _ = std::fs::remove_dir_all(&self.index_path)
                 .or_else(|_| std::fs::remove_file(&self.index_path));
-            attempt(&mut kept)
-                .with_context(|| format!("cannot build {}", self.index_path.display()))
-        })
+        };
+        attempt(&on_disk)
+            .or_else(|error| {
+                tracing::warn!(
+                    "the index of {name}s is built again, as it cannot be used: {error:#}"
+                );
+                remove();
+                attempt(&on_disk)
+            })
+            .or_else(|error| {
+                tracing::warn!("the index of {name}s is kept in memory: {error:#}");
+                remove();
+                attempt(&|| Ok(Table::Memory(Default::default())))
+            })
     }
 
     /// Has the next query check every file: a transcript that was copied in may need a blob.
@@ -50,24 +60,30 @@ impl Shelf {
         self.index.lock().iter_mut().for_each(|kept| kept.is_in_doubt = true);
     }
 
-    fn catch_up<'a>(&self, kept: &'a mut Option<Kept>) -> Result<&'a Index> {
+    fn catch_up<'a>(
+        &self,
+        kept: &'a mut Option<Kept>,
+        open: impl Fn() -> Result<Table>,
+    ) -> Result<&'a Index> {
         let changed = self.changed.lock().replace(HashSet::default()).unwrap_or_default();
         let folder = self.folder.metadata().ok().map(|found| stamp(&found));
         // A change to the folder that no session explains was made by hand.
         let is_in_doubt = kept
             .as_ref()
             .is_none_or(|kept| kept.is_in_doubt || (kept.folder != folder && changed.is_empty()));
-        let index =
-            kept.take().map_or_else(|| Index::open(&self.index_path), |kept| Ok(kept.index))?;
+        let mut index = kept.take().map_or_else(|| open().map(Index), |kept| Ok(kept.index))?;
         if is_in_doubt {
-            self.check_every_file(&index)?;
+            self.check_every_file(&mut index)?;
         } else {
-            changed.iter().try_for_each(|id| self.summarise(&index, id, index.get(id)?))?;
+            for id in &changed {
+                let earlier = index.get(id)?;
+                self.summarise(&mut index, id, earlier)?;
+            }
         }
         Ok(&kept.insert(Kept { index, folder, is_in_doubt: false }).index)
     }
 
-    fn check_every_file(&self, index: &Index) -> Result<()> {
+    fn check_every_file(&self, index: &mut Index) -> Result<()> {
         let mut known = index.stamps()?;
         for entry in std::fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = entry.file_name();
@@ -86,7 +102,7 @@ impl Shelf {
         known.keys().try_for_each(|id| self.summarise(index, id, None))
     }
 
-    fn summarise(&self, index: &Index, id: &str, earlier: Option<Digest>) -> Result<()> {
+    fn summarise(&self, index: &mut Index, id: &str, earlier: Option<Digest>) -> Result<()> {
         let is_held = self.is_being_written(id);
         let read = |path: std::path::PathBuf| {
             let file = path.metadata()?;
