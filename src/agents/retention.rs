@@ -1,8 +1,13 @@
 //! Archives and deletes old sessions and tasks, if the user has set `retention`.
 
-use super::Agents;
+use super::{Agents, blocking};
 use crate::config::{Retention, Settings};
+use crate::store::chronicle::{self, Chronicle};
+use crate::store::document;
 use crate::store::shelf::{Selection, Subject, Tidying};
+use anyhow::Result;
+use jiff::Timestamp;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -23,6 +28,14 @@ fn policies(settings: &Settings) -> Vec<(Option<String>, Retention)> {
     own.chain([(None, settings.retention)]).collect()
 }
 
+/// A full disk must not stop the deleting that would empty it.
+fn read_clock(path: PathBuf) -> Result<Chronicle> {
+    let mut chronicle: Chronicle = document::load(&path)?.unwrap_or_default();
+    chronicle.note(Timestamp::now());
+    _ = document::save(&path, &chronicle).inspect_err(|error| tracing::warn!("{error:#}"));
+    Ok(chronicle)
+}
+
 impl Agents {
     /// At start, each hour, and once a change of the settings has settled.
     pub async fn apply_retention(self: &Arc<Self>) {
@@ -31,13 +44,22 @@ impl Agents {
         loop {
             let (mut seen, mut wait) = (current(), INTERVAL);
             let except = Vec::from_iter(seen.iter().filter_map(|(schedule, _)| schedule.clone()));
+            let mut chronicle = None;
+            if seen.iter().any(|(_, retention)| retention.delete_after.is_some()) {
+                let path = self.hub.home.path().join(chronicle::FILE);
+                let read = blocking(|| read_clock(path)).await;
+                chronicle = read
+                    .inspect_err(|error| tracing::warn!("retention deletes nothing: {error:#}"))
+                    .ok();
+            }
             for (schedule, Retention { archive_after, delete_after }) in &seen {
-                for (tidying, age) in
-                    [(Tidying::Delete, delete_after), (Tidying::Archive, archive_after)]
-                {
-                    if let Some(time) =
-                        age.and_then(|age| jiff::Timestamp::now().checked_sub(age).ok())
-                    {
+                let surely_ago = |age: Duration| chronicle.as_ref()?.ago(age.try_into().ok()?);
+                let ago = |age| Timestamp::now().checked_sub(age).ok();
+                for (tidying, time) in [
+                    (Tidying::Delete, delete_after.and_then(surely_ago)),
+                    (Tidying::Archive, archive_after.and_then(ago)),
+                ] {
+                    if let Some(time) = time {
                         let (schedule, except) = (schedule.clone(), except.clone());
                         self.retire(
                             tidying,

@@ -8,15 +8,23 @@ use crate::platform::files;
 use anyhow::{Context, Result, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::io::ErrorKind::{FileTooLarge, NotFound, Other, QuotaExceeded, StorageFull};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 /// The archive's first entry, which holds its format.
 const MARK: &str = "khabot-backup.json";
 const FORMAT: u64 = 1;
 /// What is made again by itself, or belongs to this very hub.
-const LEFT_OUT: [&str; 6] =
-    [super::identity::FILE, "index", "catalog", "models", "daemon.lock", "daemon.sock"];
+const LEFT_OUT: [&str; 7] = [
+    super::identity::FILE,
+    super::chronicle::FILE,
+    "index",
+    "catalog",
+    "models",
+    "daemon.lock",
+    "daemon.sock",
+];
 
 /// Gives the number of files.
 pub fn write(home: &Home, target: &Path) -> Result<usize> {
@@ -80,18 +88,22 @@ fn add(
         io::Result::Ok(1)
     };
     match copy() {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            match twin(path).filter(|other| other.exists()) {
-                Some(other) => add(
-                    archive,
-                    &other,
-                    &name.with_file_name(other.file_name().unwrap_or_default()),
-                    false,
-                ),
-                None => Ok(0),
-            }
+        Err(error) if error.kind() == NotFound => match twin(path).filter(|other| other.exists()) {
+            Some(other) => add(
+                archive,
+                &other,
+                &name.with_file_name(other.file_name().unwrap_or_default()),
+                false,
+            ),
+            None => Ok(0),
+        },
+        // Those are the target's fault, and one from inside a folder has its name already.
+        Err(error)
+            if !matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge | Other) =>
+        {
+            Err(io::Error::other(format!("{}: {error}", path.display())))
         }
-        copied => copied.map_err(|error| io::Error::other(format!("{}: {error}", path.display()))),
+        copied => copied,
     }
 }
 
@@ -113,7 +125,7 @@ impl Staged {
             // The checksum is at the very end.
             io::copy(&mut archive.into_inner(), &mut io::sink())
         };
-        unpack().with_context(|| format!("cannot read the backup {}", source.display()))?;
+        unpack().with_context(|| format!("cannot unpack the backup {}", source.display()))?;
         let mark = fs::read(folder.join(MARK))
             .ok()
             .and_then(|text| serde_json::from_slice::<serde_json::Value>(&text).ok());

@@ -2,6 +2,7 @@
 
 pub mod backup;
 mod blobs;
+pub mod chronicle;
 pub mod document;
 pub mod identity;
 mod log_file;

@@ -26,11 +26,14 @@ pub fn load(folder: &Path, name: &str) -> Result<Option<StoredResult>> {
 }
 
 pub fn save(folder: &Path, name: &str, result: &StoredResult) -> Result<()> {
-    document::save(&folder.join(name).with_extension("json"), result)?;
+    let path = folder.join(name).with_extension("json");
+    document::save(&path, result)?;
+    let now = path.metadata()?.modified()?;
     let found = std::fs::read_dir(folder)?.flatten();
     let mut files: Vec<_> =
         found.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
-    files.sort_by_key(|(file, _)| Reverse(file.modified().ok()));
+    // What is dated later is from before the clock was set back.
+    files.sort_by_key(|(file, _)| Reverse(file.modified().ok().map(|time| (time <= now, time))));
     let mut size = 0;
     for (place, (file, path)) in files.into_iter().enumerate() {
         size += file.len();
