@@ -2,7 +2,7 @@
 
 use super::conversation::Conversation;
 use super::prompt::Prompt;
-use super::secrets::Secrets;
+use super::tasks::Task;
 use crate::config::digest;
 use crate::store::Blobs;
 use crate::store::shelf::{Change, Line, Message, Prefix, Record, Role, Shelf, Status, Writer};
@@ -14,12 +14,20 @@ use std::sync::Arc;
 pub struct Journal {
     pub id: String,
     pub conversation: Conversation,
-    secrets: Arc<Secrets>,
+    task: Arc<Task>,
     sessions: Arc<Shelf>,
-    /// A new session has no file until something is saved.
-    transcript: Arc<Mutex<Option<Writer>>>,
+    transcript: Arc<Mutex<Transcript>>,
     unsaved: Vec<Record>,
     unsaved_blobs: Vec<Vec<u8>>,
+}
+
+/// The file, and what a write that failed has left for the next, so that the file has no gap.
+#[derive(Default)]
+struct Transcript {
+    /// A new session has no file until something is saved.
+    writer: Option<Writer>,
+    lines: Vec<Line>,
+    blobs: Vec<Vec<u8>>,
 }
 
 /// Runs what waits for the disk.
@@ -32,14 +40,11 @@ pub fn blocking<T: Send + 'static>(
 
 impl Journal {
     /// Also says what of the transcript was damaged.
-    pub async fn open(
-        sessions: Arc<Shelf>,
-        id: String,
-        secrets: Arc<Secrets>,
-    ) -> Result<(Self, Option<String>)> {
+    pub async fn open(sessions: Arc<Shelf>, task: Arc<Task>) -> Result<(Self, Option<String>)> {
         let (conversation, transcript, unsaved, unsaved_blobs) = Default::default();
+        let id = task.order.session.clone();
         let mut journal =
-            Self { id, conversation, secrets, sessions, transcript, unsaved, unsaved_blobs };
+            Self { id, conversation, task, sessions, transcript, unsaved, unsaved_blobs };
         if journal.sessions.path_of(&journal.id).is_err() {
             return Ok((journal, None));
         }
@@ -47,7 +52,7 @@ impl Journal {
             let (transcript, damage) = journal
                 .sessions
                 .resume(&journal.id, |line| journal.conversation.apply(line.record))?;
-            *journal.transcript.lock() = Some(transcript);
+            journal.transcript.lock().writer = Some(transcript);
             journal.conversation.load(&journal.sessions.blobs);
             Ok((journal, damage))
         })
@@ -55,7 +60,7 @@ impl Journal {
     }
 
     pub fn is_new(&self) -> bool {
-        self.transcript.lock().is_none()
+        self.transcript.lock().writer.is_none()
     }
 
     pub fn record(&mut self, record: Record) {
@@ -91,7 +96,7 @@ impl Journal {
     pub fn set_prompt(&mut self, prompt: Prompt, choice: String) {
         let (layers, system) = (digests(&prompt), prompt.text());
         let (mut stored, tools) = (system.clone(), crate::wire::Raw::of(&prompt.tools));
-        self.secrets.redact_text(&mut stored);
+        self.task.secrets.redact_text(&mut stored);
         let prefix = Prefix {
             system: self.keep_blob(stored.into()),
             tools: self.keep_blob(tools.text().into()),
@@ -123,18 +128,30 @@ impl Journal {
 
     /// Writes what has been recorded, and if `is_durable` waits until all of the session is on disk.
     pub async fn save(&mut self, is_durable: bool) -> Result<()> {
-        let (mut records, blobs) =
-            (std::mem::take(&mut self.unsaved), std::mem::take(&mut self.unsaved_blobs));
-        records.iter_mut().for_each(|record| self.secrets.redact(record));
-        let lines = Vec::from_iter(records.into_iter().map(Line::now));
-        let (transcript, sessions, id) =
-            (self.transcript.clone(), self.sessions.clone(), self.id.clone());
-        blocking(move || {
-            let mut slot = transcript.lock();
-            let transcript = slot.take().map_or_else(|| sessions.create(&id), Ok)?;
-            slot.insert(transcript).append(&lines, &blobs, is_durable)
-        })
-        .await
+        let (mut lines, mut blobs) = (Vec::new(), std::mem::take(&mut self.unsaved_blobs));
+        for mut record in self.unsaved.drain(..) {
+            self.task.secrets.redact(&mut record);
+            lines.push(match record {
+                // A token does not see what is dated before itself, as a clock set back would have it.
+                Record::Session(_) => Line::no_earlier_than(self.task.began(), record),
+                _ => Line::now(record),
+            });
+        }
+        let write = || {
+            let (transcript, sessions, id) =
+                (self.transcript.clone(), self.sessions.clone(), self.id.clone());
+            let (new_lines, new_blobs) = (std::mem::take(&mut lines), std::mem::take(&mut blobs));
+            blocking(move || {
+                let Transcript { writer, lines, blobs } = &mut *transcript.lock();
+                lines.extend(new_lines);
+                blobs.extend(new_blobs);
+                let open = writer.take().map_or_else(|| sessions.create(&id), Ok)?;
+                writer.insert(open).append(lines, blobs, is_durable)?;
+                (*lines, *blobs) = Default::default();
+                Ok(())
+            })
+        };
+        self.task.store(write).await
     }
 }
 

@@ -49,7 +49,7 @@ pub struct Agents {
     tasks: Arc<Shelf>,
     hub: Arc<Hub>,
     models: Models,
-    /// The tasks that have not ended.
+    /// The tasks that have not ended, or whose end is not yet stored.
     live: Mutex<BTreeMap<String, Arc<Task>>>,
     queue: Arc<tasks::Queue>,
     lives: TaskTracker,

@@ -112,9 +112,7 @@ impl Agents {
         if let Some(folder) = &caller.workspace {
             ensure!(folder.is_dir(), "the workspace {} is gone", folder.display());
         }
-        let (journal, damage) =
-            Journal::open(self.sessions.clone(), order.session.clone(), task.secrets.clone())
-                .await?;
+        let (journal, damage) = Journal::open(self.sessions.clone(), task.clone()).await?;
         let roster = self.roster(caller);
         let agent = roster.get(&order.header.agent)?;
         let caller = self.acting(caller, &agent, order, task.track.clone())?;

@@ -5,7 +5,7 @@ use crate::agents::opening::rules;
 use crate::agents::{Agents, DEFAULT_AGENT, Seat};
 use crate::config::{Objection, digest};
 use crate::models::tape::{Places, Taping, Track};
-use crate::store::shelf::{FORMAT, Header, Job, Lineage, Mode, Order, Record, Report, Shelf};
+use crate::store::shelf::{FORMAT, Header, Job, Line, Lineage, Mode, Order, Record, Report, Shelf};
 use crate::supervisor::Caller;
 use crate::wire::Outbox;
 use anyhow::{Result, ensure};
@@ -74,7 +74,9 @@ impl Agents {
                 }
                 let task = Arc::new(task);
                 task.secrets.add(secrets);
-                task.note(Record::Task(order.into()));
+                // A token does not see what is dated before itself.
+                let earliest = caller.since.unwrap_or_default();
+                task.note_line(Line::no_earlier_than(earliest, Record::Task(order.into())));
                 self.launch(caller, task.clone());
                 task
             }

@@ -60,10 +60,17 @@ impl Agents {
             .unwrap_or_else(|_| Err(Halt::new(Cause::Error, "khabot has a fault; see its log")))
         {
             Err(_) if task.is_suspended() => task.suspend().await,
-            ending => self.conclude(&task, ending).await,
+            ending => self.conclude(&task, ending.map_err(|halt| task.root_of(halt))).await,
         }
         task.feed.lock().close();
         self.observe_end(&task);
+        drop(lanes);
+        if task.status().is_over()
+            && self.live.lock().get(task.id()).is_some_and(|live| Arc::ptr_eq(live, &task))
+        {
+            task.store_end_later().await;
+            self.let_go(&task);
+        }
     }
 
     fn observe_end(&self, task: &Task) {
@@ -90,7 +97,7 @@ impl Agents {
     /// A detached task waits for a variable that its model lacks. One that is taken up again waits
     /// for whatever has broken meanwhile, as its work so far would be lost.
     async fn open_when_able(&self, mut caller: Caller, task: &Arc<Task>) -> Result<Turn> {
-        let (job, expires_at) = (&task.order.job, task.expiry());
+        let (job, began) = (&task.order.job, tokio::time::Instant::now());
         loop {
             let (mut changes, mut loans) = (self.hub.supervisor.changes(), task.loan.subscribe());
             let error = match self.open(&caller, task).await {
@@ -107,6 +114,7 @@ impl Agents {
                     .and_then(|unset| loan.as_ref()?.get(&unset.name));
                 value.is_some_and(|value| !value.trim().is_empty())
             };
+            let expires_at = task.expiry(began.elapsed());
             tokio::select! {
                 biased;
                 () = loans.wait_for(has_it).map(drop) => caller.origin.environment = task.loan.send_replace(None).unwrap_or_default(),
@@ -115,6 +123,14 @@ impl Agents {
             }
             task.regain_footing().await?;
         }
+    }
+
+    fn let_go(&self, task: &Task) {
+        if task.status() != Status::Finished || task.ledger.unsaved.lock().is_empty() {
+            self.forget_marker(task.id());
+        }
+        task.ledger.writer.lock().take();
+        self.live.lock().remove(task.id());
     }
 
     async fn conclude(&self, task: &Task, ending: Result<String, Halt>) {
@@ -134,13 +150,18 @@ impl Agents {
         .map(Line::now);
         // Nobody is told of an end that a crash could still undo.
         task.ledger.unsaved.lock().extend(lines.clone());
-        match task.save(task.order.job.is_detached).await {
-            Ok(()) => self.forget_marker(task.id()),
-            Err(error) => tracing::error!("task {}: {error:#}", task.id()),
-        }
-        task.ledger.writer.lock().take();
+        let saved = task.save(task.order.job.is_detached).await;
         task.state.send_modify(|report| lines.iter().for_each(|line| report.take(line)));
-        self.live.lock().remove(task.id());
+        saved.as_ref().err().inspect(|error| tracing::error!("task {}: {error:#}", task.id()));
+        // A file that lacks the end would tell of another, so the task stays until it has it.
+        let has_file =
+            || self.tasks.plain_path(task.id()).metadata().is_ok_and(|file| file.len() > 0);
+        if saved.is_ok() || !has_file() {
+            self.let_go(task);
+        } else if status != Status::Finished {
+            // The next daemon finds an answer in the session, but would go on with any other task.
+            self.forget_marker(task.id());
+        }
         self.inform_parent(task);
         task.tell(Event::Done(task.report().into()));
     }

@@ -6,6 +6,7 @@ mod feed;
 mod input;
 mod intake;
 mod life;
+mod patience;
 mod queue;
 mod recovery;
 mod task;
@@ -22,7 +23,12 @@ use std::sync::Arc;
 
 impl Agents {
     pub fn unfinished(&self, is_wanted: impl Fn(&Task) -> bool) -> Vec<Arc<Task>> {
-        self.live.lock().values().filter(|task| is_wanted(task)).cloned().collect()
+        self.live
+            .lock()
+            .values()
+            .filter(|task| !task.status().is_over() && is_wanted(task))
+            .cloned()
+            .collect()
     }
 
     pub fn news(&self) -> tokio::sync::watch::Receiver<()> {

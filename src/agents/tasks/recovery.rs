@@ -62,7 +62,7 @@ impl Agents {
             }
         }
         // The one that was running in a lane is its oldest.
-        tasks.sort_by_cached_key(|task| task.report().summary.created_at);
+        tasks.sort_by_key(|task| task.began());
         for task in tasks {
             tracing::info!("taking up task {}", task.id());
             let caller =

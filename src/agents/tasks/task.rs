@@ -158,6 +158,10 @@ impl Task {
         self.spend(iterations, usage);
     }
 
+    pub(in crate::agents) fn began(&self) -> jiff::Timestamp {
+        self.state.borrow().summary.created_at
+    }
+
     pub fn status(&self) -> Status {
         self.state.borrow().summary.status
     }
@@ -195,7 +199,10 @@ impl Task {
 
     /// It counts at once, and is written with the next save.
     pub(super) fn note(&self, record: Record) {
-        let line = Line::now(record);
+        self.note_line(Line::now(record));
+    }
+
+    pub(super) fn note_line(&self, line: Line) {
         self.state.send_modify(|report| report.take(&line));
         self.ledger.unsaved.lock().push(line);
     }
@@ -245,12 +252,12 @@ impl Task {
         if !self.order.job.is_detached {
             self.note(Record::Title { text: title(&self.redacted(self.order.job.input.clone())) });
         }
-        self.save(false).await
+        self.store(|| self.save(false)).await
     }
 
     /// Saves what only a later daemon would need.
     pub(in crate::agents) async fn checkpoint(&self, is_durable: bool) -> Result<()> {
-        if self.order.job.is_detached { self.save(is_durable).await } else { Ok(()) }
+        if self.order.job.is_detached { self.store(|| self.save(is_durable)).await } else { Ok(()) }
     }
 
     pub(in crate::agents) fn start_clock(&self, limits: &AgentSettings) {
@@ -271,6 +278,14 @@ impl Task {
     pub(super) fn halt(&self, cause: Cause, reason: &str) {
         _ = self.reason.set((cause, reason.into()));
         self.interruption.cancel();
+    }
+
+    /// A task that is canceled on a full disk has not failed, though it cannot store that.
+    pub(super) fn root_of(&self, halt: Halt) -> Halt {
+        match self.reason.get().filter(|_| halt.cause == Cause::Error).cloned() {
+            Some((cause, text)) => Halt { cause, text, ..halt },
+            None => halt,
+        }
     }
 
     /// Returns once it has ended, and its children too.

@@ -134,10 +134,9 @@ impl Task {
         self.wait_in_turn(waiting).await
     }
 
-    pub(super) fn expiry(&self) -> Timestamp {
-        Timestamp::now()
-            .checked_add(self.hub.supervisor.settings().tasks.max_wait)
-            .unwrap_or(Timestamp::MAX)
+    pub(super) fn expiry(&self, waited: Duration) -> Timestamp {
+        let left = self.hub.supervisor.settings().tasks.max_wait.saturating_sub(waited);
+        Timestamp::now().checked_add(left).unwrap_or(Timestamp::MAX)
     }
 
     /// After a wait that was given up, this does what follows an answer.
@@ -170,7 +169,7 @@ impl Task {
             longest.as_secs(),
             waiting.message
         );
-        waiting.expires_at = waiting.expires_at.min(self.expiry());
+        waiting.expires_at = waiting.expires_at.min(self.expiry(Duration::ZERO));
         let left =
             waiting.expires_at.duration_since(Timestamp::now()).try_into().unwrap_or_default();
         let _paused = Pause { task: self, left: self.clock.stop() };
@@ -182,7 +181,7 @@ impl Task {
             return std::future::pending().await;
         };
         // Were the file still to show it waiting after a crash, an approved call would run twice.
-        if let Err(error) = self.save(self.order.job.is_detached).await {
+        if let Err(error) = self.store(|| self.save(self.order.job.is_detached)).await {
             self.halt(Cause::Error, &format!("{error:#}"));
             return std::future::pending().await;
         }

@@ -239,6 +239,10 @@ impl Line {
     pub fn now(record: Record) -> Self {
         Self { at: Timestamp::now(), record }
     }
+
+    pub fn no_earlier_than(time: Timestamp, record: Record) -> Self {
+        Self { at: Timestamp::now().max(time), record }
+    }
 }
 
 impl Record {

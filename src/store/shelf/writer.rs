@@ -74,16 +74,17 @@ impl Writer {
         blobs.iter().try_for_each(|blob| shelf.blobs.put(blob))?;
         let length = self.file.metadata()?.len();
         let mut write = || {
-            self.file.write_all(&bytes).inspect_err(|_| _ = self.file.set_len(length))?;
+            self.file.write_all(&bytes)?;
             if is_durable {
                 self.file.sync_data()?;
-                if std::mem::take(&mut self.is_new) {
+                if self.is_new {
                     files::sync_folder(&shelf.folder)?;
+                    self.is_new = false;
                 }
             }
             std::io::Result::Ok(())
         };
-        let written = write();
+        let written = write().inspect_err(|_| _ = self.file.set_len(length));
         shelf.note_change(&self.hold.id);
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
