@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use state::State;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +34,8 @@ pub struct Schedules {
     states: Mutex<BTreeMap<String, Result<State, String>>>,
     /// Keeps an older state from being written over a newer one.
     saving: Mutex<()>,
+    /// Those whose last save failed, and is tried again.
+    unsaved: Mutex<BTreeSet<String>>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +68,7 @@ impl Schedules {
             environment,
             states: Mutex::default(),
             saving: Mutex::default(),
+            unsaved: Mutex::default(),
         })
     }
 
@@ -118,9 +121,14 @@ impl Schedules {
         crate::agents::blocking(move || {
             let _alone = schedules.saving.lock();
             let state = schedules.with_state(&name, |state| state.clone())?;
-            crate::platform::files::create_private_folder(&schedules.hub.home.schedules())?;
-            document::save(&schedules.path(&name), &state)
-                .inspect_err(|error| tracing::error!("{error:#}"))
+            let saved = document::save(&schedules.path(&name), &state);
+            let mut unsaved = schedules.unsaved.lock();
+            match &saved {
+                Ok(()) => _ = unsaved.remove(&name),
+                Err(error) if unsaved.insert(name) => tracing::error!("{error:#}"),
+                Err(_) => {}
+            }
+            saved
         })
     }
 
@@ -158,7 +166,9 @@ impl Schedules {
                     Some((at, false)) => {
                         self.pass_over(&name, at, Verdict::Missed, "khabot was stopped or asleep")
                     }
-                    None if has_changed => drop(self.save(&name)),
+                    None if has_changed || self.unsaved.lock().contains(&name) => {
+                        drop(self.save(&name))
+                    }
                     None => {}
                 }
                 nap = next.map_or(nap, |next| nap.min(next.duration_since(now).unsigned_abs()));
@@ -212,11 +222,19 @@ impl Schedules {
     pub async fn switch(self: &Arc<Self>, name: &str, is_on: bool) -> Result<ScheduleReport> {
         self.hub.reload();
         let schedule = self.schedule(name)?;
-        self.with_state(name, |state| {
-            state.is_switched_on = (is_on != schedule.enabled).then_some(is_on)
+        let before = self.with_state(name, |state| {
+            let before = (state.is_switched_on, state.timing.clone(), state.seen);
+            state.is_switched_on = (is_on != schedule.enabled).then_some(is_on);
+            state.follow(&schedule, Timestamp::now());
+            before
         })?;
-        let report = self.inspect(name).await;
-        self.save(name).await.and(report)
+        if let Err(error) = self.save(name).await {
+            self.with_state(name, |state| {
+                (state.is_switched_on, state.timing, state.seen) = before
+            })?;
+            return Err(error);
+        }
+        self.inspect(name).await
     }
 
     pub async fn reports(self: &Arc<Self>) -> Result<Vec<ScheduleReport>> {
