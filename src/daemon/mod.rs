@@ -1,30 +1,29 @@
 //! The one process that owns the state: wiring, the lock, reload and shutdown.
 
 mod exporting;
+mod listening;
 mod logging;
 mod watch;
 
 use crate::agents::Agents;
 use crate::api::control::Control;
-use crate::api::http::Gate;
 use crate::api::keys::Keys;
-use crate::api::{http, socket};
+use crate::api::socket;
 use crate::config::{Environment, Home};
 use crate::hub::Hub;
 use crate::platform::{files, process};
 use crate::schedules::Schedules;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
+use listening::Port;
 use std::fs::{File, TryLockError};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-
-const USUAL_PORT: u16 = 7411;
 
 pub struct Options {
     pub listen: Option<SocketAddr>,
@@ -40,8 +39,10 @@ impl Lock {
     /// None if another daemon has it.
     pub fn take(home: &Home) -> Result<Option<Self>> {
         let path = home.lock();
-        let file = files::open_for_appending(&path)
-            .with_context(|| format!("cannot open {}", path.display()))?;
+        let file = files::open_for_appending(&path).map_err(|error| {
+            let hint = "make the home writable, or set KHABOT_HOME to a copy of it";
+            anyhow!("cannot open {}: {error}\nhint: {hint}", path.display())
+        })?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -73,13 +74,9 @@ pub async fn run(
         bail!(fault);
     }
     let wanted = options.listen.or(hub.supervisor.settings().daemon.listen);
-    ensure!(
-        !options.no_auth || wanted.is_none_or(|address| address.ip().is_loopback()),
-        "--no-auth would open every tool to the network\nhint: listen on a loopback address such as 127.0.0.1"
-    );
-    let tcp = bind(wanted).await?;
-    let address = tcp.local_addr()?;
-    let gate = Gate::new(&home, address.ip(), options.no_auth)?;
+    let is_address_unknown = wanted.is_none() && hub.settings_fault().is_some();
+    let port = Port::open(&home, wanted, options.no_auth).await?;
+    let url = port.url();
     let socket_path = home.socket()?;
     // The lock shows that any socket here is a dead daemon's.
     _ = std::fs::remove_file(&socket_path);
@@ -92,7 +89,7 @@ pub async fn run(
         hub: hub.clone(),
         schedules: Schedules::new(hub.clone(), agents.clone(), environment.clone()),
         agents,
-        url: url(address),
+        url: url.clone().into(),
         environment,
         is_on_demand: options.on_demand,
         started: Instant::now(),
@@ -109,17 +106,18 @@ pub async fn run(
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hang_up = signal(SignalKind::hangup())?;
-    tracing::info!(
-        "khabot {} is serving {} as process {}",
-        crate::VERSION,
-        control.url,
-        std::process::id()
-    );
-    on_ready(&control.url)?;
+    tracing::info!("khabot {} is serving {url} as process {}", crate::VERSION, std::process::id());
+    on_ready(&url)?;
+    let http = async {
+        match is_address_unknown {
+            true => port.serve_until_told(&control).await,
+            false => port.serve(&control).await,
+        }
+    };
 
     let why = tokio::select! {
         () = socket::serve(unix, control.clone()) => "its socket closed",
-        () = http::serve(tcp, control.clone(), gate) => "its port closed",
+        () = http => "its port closed",
         () = watch::reload_on_save(&hub) => "it cannot watch its settings",
         () = control.agents.apply_retention() => "it cannot apply its retention",
         () = control.schedules.keep_time() => "it cannot keep its schedules",
@@ -141,23 +139,6 @@ pub async fn run(
     Ok(())
 }
 
-async fn bind(wanted: Option<SocketAddr>) -> Result<TcpListener> {
-    if let Some(address) = wanted {
-        return TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address}"));
-    }
-    let usual_or_any = [USUAL_PORT, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-    TcpListener::bind(&usual_or_any[..]).await.context("cannot listen on 127.0.0.1")
-}
-
-fn url(mut address: SocketAddr) -> String {
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
-    format!("http://{address}/mcp")
-}
-
 async fn until_unneeded(control: &Control, lock: &Lock) -> &'static str {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -165,6 +146,7 @@ async fn until_unneeded(control: &Control, lock: &Lock) -> &'static str {
         let is_idle = activity.sessions == 0
             && !control.agents.are_working()
             && !control.schedules.are_active()
+            && !control.hub.audit.file.is_behind()
             && activity.last_departure.elapsed() >= control.hub.supervisor.settings().daemon.idle;
         if lock.is_deleted() {
             return "its home was deleted";

@@ -67,7 +67,7 @@ impl DashboardApiServer for Service {
     async fn invite(&self, origin: Origin) -> RpcResult<String> {
         Ok(format!(
             "{}/ui/#sign-in={}",
-            self.0.url.trim_end_matches("/mcp"),
+            self.0.url.lock().trim_end_matches("/mcp"),
             self.0.visits.invite(origin)
         ))
     }

@@ -34,7 +34,7 @@ pub struct Control {
     pub hub: Arc<Hub>,
     pub agents: Arc<Agents>,
     pub schedules: Arc<Schedules>,
-    pub url: String,
+    pub url: Mutex<String>,
     /// What callers that send no environment get.
     pub environment: Arc<Environment>,
     pub is_on_demand: bool,
@@ -176,7 +176,7 @@ impl ControlApiServer for Service {
         Ok(Status {
             running: true,
             pid: std::process::id(),
-            url: url.clone(),
+            url: url.lock().clone(),
             version: crate::VERSION.into(),
             home: hub.home.path().to_string_lossy().as_ref().into(),
             uptime_seconds: started.elapsed().as_secs(),
@@ -187,6 +187,7 @@ impl ControlApiServer for Service {
                 .settings_problems()
                 .into_iter()
                 .chain(hub.supervisor.workspaces().iter().flat_map(|found| found.problems()))
+                .chain(hub.audit.file.problems())
                 .collect(),
         })
     }
