@@ -3,10 +3,10 @@
 import json
 import time
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 
+from clock import serve_by_clock, shift_clock
 from harness import Hub, eventually
 
 SPRING = ["13T12:00", "14T06:59:30", "14T07:00:05", "14T07:30:05", "15T06:30:05"]
@@ -24,26 +24,18 @@ AUTUMN = ["06T12:00", "07T05:30:05", "07T06:00:05", "07T06:30:05", "08T06:30:05"
 def test_a_daily_time_runs_once_on_the_day_that_the_clocks_change(
     hub: Hub, month: str, moments: list[str], line: str, expected: list[str]
 ) -> None:
-    [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
     schedule = {"agent": "a", "input": "Look.", "timezone": "America/New_York"}
     schedules = {"daily": schedule | {"cron": line}, "pulse": schedule | {"cron": "* * * * * *"}}
     hub.cast({}, {"a": ("", [{"text": "Done."}])}, schedules=schedules)
 
     def set_clock(moment: str) -> None:
-        offset = datetime.fromisoformat(f"{month}-{moment}Z").timestamp() - time.time()
-        (hub.root / "next").write_text(f"{offset:+.0f}\n")
-        (hub.root / "next").replace(hub.root / "clock")
+        shift_clock(hub, datetime.fromisoformat(f"{month}-{moment}Z").timestamp() - time.time())
 
     def show(name: str) -> dict:
         return json.loads(hub.run("schedules", "show", name, "--json"))
 
     set_clock(moments[0])
-    hub.serve(
-        LD_PRELOAD=str(library),
-        FAKETIME_TIMESTAMP_FILE=str(hub.root / "clock"),
-        FAKETIME_NO_CACHE="1",
-        FAKETIME_DONT_FAKE_MONOTONIC="1",
-    )
+    serve_by_clock(hub)
     for moment in moments:
         set_clock(moment)
         eventually(lambda now=f"{month}-{moment}": (show("pulse")["lastTick"] or "") >= now)
