@@ -39,16 +39,15 @@ impl Chronicle {
         }
     }
 
-    /// The gap before that stretch.
+    /// The gap before that stretch. Near a setback it may be the error, or its correction.
     fn is_gap_real(&self, place: usize, now: Timestamp) -> bool {
         let (left, reached) = (self.0[place - 1].to, self.0[place].from);
-        let undoes_setback =
-            || self.0[..place].iter().any(|earlier| left < earlier.to && earlier.to <= reached);
-        let is_undone = || self.0[place..].iter().any(|later| later.from < reached);
-        left <= reached
-            && now.duration_since(reached) >= PROBATION
-            && !undoes_setback()
-            && !is_undone()
+        let is_doubted_by = |next: usize| {
+            let (before, after) = (self.0[next - 1].to, self.0[next].from);
+            let undoes_it = left < before && before <= reached;
+            after < before && (next >= place || undoes_it || left.duration_since(after) < PROBATION)
+        };
+        now.duration_since(reached) >= PROBATION && !(1..self.0.len()).any(is_doubted_by)
     }
 
     /// Whatever bears an earlier time is surely so old.
@@ -108,7 +107,9 @@ mod tests {
             for hour in 0..=end {
                 chronicle.note(reading(hour));
                 let cutoff = chronicle.ago(SignedDuration::from_hours(AGE)).unwrap();
-                prop_assert!((hour - AGE..=hour).all(|written| reading(written) >= cutoff));
+                // The readings rise but for these places, so the lowest is at one of them.
+                let young = [hour - AGE, wrong.start, wrong.end].map(|at| at.clamp(hour - AGE, hour));
+                prop_assert!(young.into_iter().all(|written| reading(written) >= cutoff));
                 prop_assert!(hour < end || cutoff == time(end - AGE));
             }
         }

@@ -35,10 +35,10 @@ def test_retention_deletes_only_what_is_truly_old(hub: Hub, jump: int) -> None:
         eventually(lambda: f"archived session {session}" in log.read_text())
         return len(ask(hub, "sessions")["sessions"])
 
-    assert [sessions_at(shift) for shift in [0, jump, 4 * DAY]] == [1, 2, 3]
+    assert [sessions_at(shift) for shift in [0, jump, 4 * DAY, 12 * DAY]] == [1, 2, 3, 4]
     counts = [sessions_at(days * DAY) for days in [50, 60]]
     # What is dated ten years ahead is young.
-    assert counts == [4, 3 if jump > 0 else 2]
+    assert counts == [5, 3 if jump > 0 else 2]
 
 
 @both_ways
