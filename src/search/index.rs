@@ -36,6 +36,7 @@ pub struct Tool {
     pub kind: usize,
     /// These are indexes into the vocabulary.
     pub name_words: Vec<u32>,
+    pub server_words: Vec<u32>,
     pub gist: Vec<u32>,
     pub words: Vec<u32>,
 }
@@ -97,6 +98,7 @@ impl Index {
                 name: document.name,
                 server: server_name,
                 name_words: distinct(name.iter().copied()),
+                server_words: distinct(server.iter().copied()),
                 gist: distinct(name.iter().chain(description).take(GIST).copied()),
                 words: distinct(matched.chain(parameter_names.iter().take(MATCHED.1)).copied()),
             });

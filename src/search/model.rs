@@ -1,6 +1,6 @@
 //! One model, reached through the `embed` server, with the vectors that it has made.
 
-use super::index::Index;
+use super::index::{Index, Tool};
 use super::meaning::{Meaning, Sense};
 use super::query::Query;
 use super::vectors::{Cache, Vector};
@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use serde_json::json;
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -88,6 +89,23 @@ impl Model {
         Ok(vectors[0].dot(&vectors[1]))
     }
 
+    /// An English model reads each Chinese letter as the same unknown one, which blurs the rest of
+    /// a text.
+    async fn readable_texts<'a>(&self, index: &'a Index) -> Result<Vec<Cow<'a, str>>> {
+        let has_unspaced = |tool: &Tool| tool.text.contains(is_unspaced);
+        let is_blind =
+            index.tools.iter().any(has_unspaced) && self.closeness("查", "询").await? > 0.99;
+        let is_unknown = |letter| {
+            is_unspaced(letter)
+                || matches!(letter, '\u{3000}'..='\u{303f}' | '\u{ff00}'..='\u{ffef}')
+        };
+        let readable = |tool: &'a Tool| match is_blind && has_unspaced(tool) {
+            true => tool.text.replace(is_unknown, " ").into(),
+            false => Cow::from(&tool.text),
+        };
+        Ok(index.tools.iter().map(readable).collect())
+    }
+
     /// Makes whatever vectors the catalog lacks.
     pub async fn learn(&self, index: &Arc<Index>, progress: &Progress) -> Result<Meaning> {
         let (_turn, cache) = (self.turn.lock().await, self.cache().await?);
@@ -103,12 +121,9 @@ impl Model {
                 Some(&*word.text).filter(|word| is_matched && has_meaning(word))
             })
             .collect();
-        let texts: Vec<_> = index
-            .tools
-            .iter()
-            .map(|tool| &*tool.text)
-            .chain(words.iter().copied().flatten())
-            .collect();
+        let readable = self.readable_texts(index).await?;
+        let texts: Vec<_> =
+            readable.iter().map(|text| &**text).chain(words.iter().copied().flatten()).collect();
         progress.all.store(texts.len(), Relaxed);
 
         let (mut vectors, mut missing, mut size) = (Vec::new(), Vec::new(), 0);

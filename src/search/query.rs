@@ -1,13 +1,11 @@
 //! What a search asks for.
 
 use super::index::Index;
-use super::words::{self, each_word, is_stop_word, skeleton};
+use super::words::{self, each_word, skeleton};
 
 /// How much of a query is read, in bytes, and how many of its distinct words.
 const MAX_LENGTH: usize = 4000;
 const MAX_WORDS: usize = 64;
-/// The model's time grows with each token, so a query longer than this loses its stop words.
-const LONG: usize = 200;
 
 const MAX_LEAD: usize = 80;
 
@@ -40,20 +38,18 @@ impl<'a> Query<'a> {
 
     /// As the model is given it.
     pub fn sentence(&self) -> String {
-        let is_kept = |word: &&str| self.text.len() <= LONG || !is_stop_word(&word.to_lowercase());
         let spelt_out =
             |word: &str| if is_identifier(word) { words::phrase(word) } else { word.into() };
-        Vec::from_iter(self.text.split_whitespace().filter(is_kept).map(spelt_out)).join(" ")
+        Vec::from_iter(self.text.split_whitespace().map(spelt_out)).join(" ")
     }
 
-    /// The first clause, after any label such as "files:". A query that rambles or offers
-    /// alternatives says there what it wants most. None if that is all of it, or is long.
+    /// The first clause after a label such as "files:". An agent that offers alternatives says there
+    /// what it wants most. None if it is long.
     pub fn lead(&self) -> Option<&'a str> {
-        let request = self.text.split_once(": ").map_or(self.text, |(_, request)| request);
+        let (_, request) = self.text.split_once(": ")?;
         let end =
             [" or ", " + ", ", ", ". ", "? "].iter().filter_map(|mark| request.find(mark)).min();
-        Some(&request[..end.unwrap_or(request.len())])
-            .filter(|lead| lead.len() < self.text.len().min(MAX_LEAD))
+        Some(&request[..end.unwrap_or(request.len())]).filter(|lead| lead.len() < MAX_LEAD)
     }
 
     /// The tools that it names outright, in a group for each name.

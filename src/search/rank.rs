@@ -1,13 +1,13 @@
 //! Orders a catalog's tools for one query.
 //!
 //! Exact names come first. The others are scored as wholes, by BM25F and by the model, and the best
-//! of them again word by word: how much of the query each tool covers, and how much of its name and
-//! gist the query covers. With the model a word also matches its near synonyms.
+//! of them again word by word: how much of the query each tool covers, and how much of its name,
+//! server and gist the query covers. With the model a word also matches its near synonyms.
 
 use super::index::{Index, Tool};
 use super::meaning::Sense;
 use super::query::{Query, QueryWord};
-use super::words::skeleton;
+use super::words::{is_unspaced, skeleton};
 use foldhash::HashMap;
 
 /// How many kinds of tool are scored word by word.
@@ -19,6 +19,7 @@ struct Weights {
     lexical: f32,
     query_covered: f32,
     name_covered: f32,
+    server_covered: f32,
     gist_covered: f32,
 }
 
@@ -27,6 +28,7 @@ const WITH_MODEL: Weights = Weights {
     lexical: 0.07,
     query_covered: 0.8,
     name_covered: 0.2,
+    server_covered: 0.1,
     gist_covered: 0.15,
 };
 const WITHOUT_MODEL: Weights = Weights {
@@ -34,6 +36,7 @@ const WITHOUT_MODEL: Weights = Weights {
     lexical: 1.0,
     query_covered: 1.0,
     name_covered: 0.2,
+    server_covered: 0.1,
     gist_covered: 0.2,
 };
 
@@ -165,13 +168,20 @@ impl Matcher<'_> {
             word.weight * self.sense.map_or(1.0, |sense| sense.salience(at))
         };
         let query_covered = mean(self.query.words.iter().enumerate().map(importance).zip(covered));
+        // A description in two languages is not half wrong for a query in one.
+        let (vocabulary, has_unspaced) =
+            (&self.index.vocabulary, self.query.text.contains(is_unspaced));
+        let gist = tool.gist.iter().filter(|word| {
+            has_unspaced || !vocabulary[**word as usize].text.starts_with(is_unspaced)
+        });
         weights.query_covered * query_covered
             + weights.name_covered * self.covered(&tool.name_words)
-            + weights.gist_covered * self.covered(&tool.gist)
+            + weights.server_covered * self.covered(&tool.server_words)
+            + weights.gist_covered * self.covered(gist)
     }
 
-    fn covered(&mut self, words: &[u32]) -> f32 {
-        mean(words.iter().map(|word| {
+    fn covered<'w>(&mut self, words: impl IntoIterator<Item = &'w u32>) -> f32 {
+        mean(words.into_iter().map(|word| {
             let rarity = self.index.rarity(Some(self.index.vocabulary[*word as usize].term));
             (rarity, self.likeness(*word).iter().copied().fold(0.0, f32::max))
         }))

@@ -14,10 +14,6 @@ static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     words.split_whitespace().collect()
 });
 
-pub fn is_stop_word(word: &str) -> bool {
-    STOP_WORDS.contains(word)
-}
-
 /// Chinese and Japanese put no spaces between words, and Korean joins endings to them.
 pub fn is_unspaced(letter: char) -> bool {
     matches!(letter, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
@@ -68,7 +64,7 @@ pub fn each_word(text: &str, mut take: impl FnMut(&str)) {
         } else if part.len() <= MAX_WORD {
             word.clear();
             word.extend(part.chars().flat_map(char::to_lowercase));
-            if !is_stop_word(&word) {
+            if !STOP_WORDS.contains(&*word) {
                 take(&word);
             }
         }
