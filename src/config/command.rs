@@ -127,8 +127,7 @@ impl CommandSettings {
         self.inherit_env.iter().any(|pattern| pattern == "*")
     }
 
-    /// The caller's variables that `inheritEnv` picks out. They count as declared, so callers that
-    /// differ in them do not share an instance. "Everything" cannot: no two shells agree on that.
+    /// The caller's variables that `inheritEnv` names.
     pub fn inherited(&self, environment: &Environment) -> BTreeMap<String, String> {
         let named = self.inherit_env.iter().filter(|pattern| *pattern != "*");
         named

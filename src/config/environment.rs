@@ -33,6 +33,22 @@ const SAFE: &[&str] = &[
     "CURL_CA_BUNDLE",
 ];
 
+/// They tell one shell or window from the next, and no server acts on them.
+const INCIDENTAL: [&str; 12] = [
+    "_",
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "COLUMNS",
+    "LINES",
+    "WINDOWID",
+    "TMUX_PANE",
+    "TERM_SESSION_ID",
+    "ITERM_SESSION_ID",
+    "GPG_TTY",
+    "SSH_TTY",
+];
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(BTreeMap<String, String>);
 
@@ -52,6 +68,11 @@ impl Environment {
         self.matching(|name| {
             name.starts_with("LC_") || SAFE.iter().any(|safe| safe.eq_ignore_ascii_case(name))
         })
+    }
+
+    /// Callers that agree on these can share a server that inherits everything.
+    pub fn lasting(&self) -> BTreeMap<String, String> {
+        self.matching(|name| !INCIDENTAL.contains(&name))
     }
 
     pub fn matching(&self, wanted: impl Fn(&str) -> bool) -> BTreeMap<String, String> {

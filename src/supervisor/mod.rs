@@ -11,6 +11,7 @@ mod catalog;
 mod command;
 mod connection;
 mod discovery;
+mod env_file;
 mod handshake;
 mod in_memory;
 mod inbox;

@@ -2,7 +2,8 @@
 
 use super::launch::{OAuthClient, PARENT_VARIABLE, Target};
 use super::login::{Login, ServerLogin};
-use super::{Caller, Common, Supervisor};
+use super::server_log::SHORTEST_SECRET;
+use super::{Caller, Common, Supervisor, env_file};
 use crate::config::{
     CommandSettings, Home, Program, Reference, RemoteSettings, SandboxSettings, Template, digest,
 };
@@ -101,7 +102,7 @@ impl<'a> Resolver<'a> {
         let environment = &self.caller.origin.environment;
         let mut declared = settings.inherited(environment);
         if let Some(file) = &settings.env_file {
-            declared.extend(read_env_file(&folder.join(self.text(file)?))?);
+            declared.extend(env_file::read(&folder.join(self.text(file)?)).await?);
         }
         for (name, value) in &settings.env {
             declared.insert(name.clone(), self.text(value)?);
@@ -141,6 +142,9 @@ impl<'a> Resolver<'a> {
         // The folder is resolved and the file is not: `/bin` may be `/usr/bin`, but two virtual
         // environments' `python` links differ although they point to one file.
         let place = executable.parent().and_then(|parent| parent.canonicalize().ok());
+        if settings.inherits_everything() {
+            declared = environment.lasting().into_iter().chain(declared).collect();
+        }
         let declared = digest(&(
             format!("{place:?}{:?}{folder:?}", executable.file_name()),
             &args,
@@ -281,8 +285,8 @@ impl<'a> Resolver<'a> {
             .environment
             .matching(is_credential)
             .into_values()
-            .filter(|value| !value.starts_with('/'));
-        self.secrets.drain(..).chain(own).filter(|secret| secret.len() >= 8).collect()
+            .filter(|value| !(value.starts_with('/') && Path::new(value).exists()));
+        self.secrets.drain(..).chain(own).filter(|secret| secret.len() >= SHORTEST_SECRET).collect()
     }
 
     /// Remembers a value whose name says that it is a credential.
@@ -326,13 +330,4 @@ pub(super) fn find(command: &str, path: &str, folder: &Path) -> Result<PathBuf> 
             ),
         }
     })
-}
-
-fn read_env_file(path: &Path) -> Result<BTreeMap<String, String>> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let entries = dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes());
-    // The parser's own error quotes the line, which may hold a secret.
-    let unreadable = |index| anyhow!("entry {} of {} is not NAME=value", index + 1, path.display());
-    entries.enumerate().map(|(index, entry)| entry.map_err(|_| unreadable(index))).collect()
 }

@@ -224,9 +224,36 @@ fn callers_that_resolve_to_one_instance_both_get_its_catalog() {
 
 #[test]
 fn callers_that_differ_in_an_inherited_variable_do_not_share() {
-    let hub = Hub::with("good", json!({"inheritEnv": ["STAGE"]}));
-    for stage in ["production", "development"] {
-        let output = hub.command(&["call", "m__env"]).env("STAGE", stage).output().unwrap();
-        assert_has(String::from_utf8(output.stdout).unwrap(), &[stage]);
+    for inherited in [json!(["STAGE"]), json!(true)] {
+        let hub = Hub::with("good", json!({"inheritEnv": inherited}));
+        for (stage, level) in [("production", "1"), ("development", "1"), ("production", "2")] {
+            let mut call = hub.command(&["call", "m__env"]);
+            let output = call.env("STAGE", stage).env("SHLVL", level).output().unwrap();
+            let variables = String::from_utf8(output.stdout).unwrap();
+            assert_has(&variables, &[stage]);
+            assert!(!variables.contains(r#""SHLVL":"2""#), "{variables}");
+        }
     }
+}
+
+#[test]
+fn an_env_file_can_be_a_pipe_and_has_a_limit() {
+    let hub = Hub::new();
+    let (pipe, large) = (hub.file("pipe"), hub.file("large"));
+    rustix::fs::mkfifoat(rustix::fs::CWD, &*pipe, 0o600.into()).unwrap();
+    std::fs::write(&large, "A=b\n".repeat(300_000)).unwrap();
+    let server = |file| with(hub.mock("m", "good"), json!({"envFile": file}));
+    hub.servers(json!({"m": server(&pipe), "large": server(&large)}));
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| hub.ok(&["call", "m__env"]));
+        let first_writer = std::fs::File::options().write(true).open(&pipe).unwrap();
+        // The daemon has opened the pipe, and still answers.
+        hub.ok(&["status"]);
+        std::io::Write::write_all(&mut { first_writer }, b"STAGE=unlocked\n").unwrap();
+        let serving = r#"trap '' PIPE; while :; do echo STAGE=unlocked >"$0"; sleep 0.05; done"#;
+        let _manager =
+            Process::start(std::process::Command::new("sh").args(["-c", serving, &pipe]));
+        assert_has(call.join().unwrap(), &["unlocked"]);
+    });
+    assert_has(hub.fails(&["call", "large__env"]), &["larger than 1 MiB"]);
 }
