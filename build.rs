@@ -1,15 +1,44 @@
-//! Packs the program's relocations where the C library can read them. Every khabot process loads
-//! that table, which is over a megabyte otherwise.
+//! Link options that keep each khabot process small.
 
 use std::env::var;
+use std::fmt::Write;
+use std::path::Path;
 use std::process::Command;
 
-fn main() {
-    let library = Command::new("getconf").arg("GNU_LIBC_VERSION").output().map(|said| said.stdout);
-    let library = String::from_utf8(library.unwrap_or_default()).unwrap_or_default();
-    let minor = library.trim().strip_prefix("glibc 2.").and_then(|minor| minor.parse().ok());
-    if var("HOST") == var("TARGET") && minor >= Some(36) {
+const ORDER: &str = "link-order.txt";
+
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed={ORDER}");
+    let Some(glibc) = glibc_minor().filter(|_| var("HOST") == var("TARGET")) else { return Ok(()) };
+    // Every process loads the table of relocations, which is over a megabyte unless it is packed.
+    if glibc >= 36 {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
-    println!("cargo::rerun-if-changed=build.rs");
+    if var("PROFILE").as_deref() == Ok("release") && !has_chosen_linker() {
+        let script = Path::new(&var("OUT_DIR").unwrap_or_default()).join("order.ld");
+        std::fs::write(&script, ordering_script(&std::fs::read_to_string(ORDER)?))?;
+        println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+    }
+    Ok(())
+}
+
+fn glibc_minor() -> Option<u32> {
+    let said = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout;
+    str::from_utf8(&said).ok()?.trim().strip_prefix("glibc 2.")?.parse().ok()
+}
+
+/// mold and gold cannot read the script.
+fn has_chosen_linker() -> bool {
+    let flags = var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    var("RUSTC_LINKER").is_ok() || flags.contains("linker") || flags.contains("-ld")
+}
+
+/// Puts the functions that usually run side by side. The system loads 64 KiB around each one, so
+/// scattered over the program they bring most of it into memory.
+fn ordering_script(order: &str) -> String {
+    let mut script = String::from("SECTIONS { .text.usual : {\n");
+    for name in order.lines().filter(|line| line.starts_with('_')) {
+        _ = writeln!(script, "*(.text.{name}* .text.unlikely.{name}*)");
+    }
+    script + "} } INSERT BEFORE .text;\n"
 }
