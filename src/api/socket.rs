@@ -1,18 +1,24 @@
 //! The private Unix socket. A connection opens with one line each way, then carries JSON-RPC.
+//!
+//! A shim is handed two pipes to go on with. A socket wakes its reader whenever the other side
+//! reads, which costs a sixth of a call's time.
 
 use super::control::Control;
 use crate::config::Exposure;
 use crate::hub::{Attachment, Session};
 use crate::platform::files::user_id;
+use crate::platform::pipe;
 use crate::supervisor::{Caller, Origin};
 use crate::wire::lines::{self, Line};
 use crate::wire::{Handler, Peer};
 use futures_util::StreamExt;
 use semver::Version;
 use serde::{Deserialize, Serialize};
+use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
-use tokio::io::AsyncWriteExt;
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::unix::pipe::Sender;
 use tokio::net::{UnixListener, UnixStream};
 
 #[derive(Serialize, Deserialize)]
@@ -20,6 +26,8 @@ pub struct Hello {
     pub version: Version,
     /// None opens the control API.
     pub mcp: Option<Attach>,
+    #[serde(default)]
+    pub wants_pipes: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,9 +78,34 @@ async fn attend(stream: UnixStream, control: Arc<Control>) -> Option<()> {
             Some(Err(reason)) => Welcome::Refused(reason),
             _ => Welcome::Ready,
         };
-    output.write_all(format!("{}\n", serde_json::json!(welcome)).as_bytes()).await.ok()?;
-    matches!(welcome, Welcome::Ready).then_some(())?;
-    match hello.mcp {
+    let (is_ready, welcome) =
+        (matches!(welcome, Welcome::Ready), format!("{}\n", serde_json::json!(welcome)));
+    if is_ready
+        && hello.wants_pipes
+        && let Ok((requests, answers)) = hand_over_pipes(output.as_ref(), &welcome)
+    {
+        drop((input, output));
+        attach(hello.mcp, lines::lines(requests), answers, &control).await;
+    } else if output.write_all(welcome.as_bytes()).await.is_ok() && is_ready {
+        attach(hello.mcp, input, output, &control).await;
+    }
+    Some(())
+}
+
+fn hand_over_pipes(socket: &UnixStream, welcome: &str) -> io::Result<(pipe::Reader, Sender)> {
+    let ((requests, to_daemon), (from_daemon, answers)) = (io::pipe()?, io::pipe()?);
+    let own = (pipe::Reader::new(requests)?, Sender::from_owned_fd(answers.into())?);
+    pipe::send_with_ends(socket, welcome.as_bytes(), [from_daemon.as_fd(), to_daemon.as_fd()])?;
+    Ok(own)
+}
+
+async fn attach(
+    mcp: Option<Attach>,
+    input: lines::Lines<impl AsyncRead + Unpin>,
+    output: impl AsyncWrite + Unpin + Send + 'static,
+    control: &Arc<Control>,
+) {
+    match mcp {
         Some(Attach { origin, profile, exposure, used }) => {
             let caller = Caller { profile: Some(profile), exposure, ..Caller::owner(origin) };
             let session = Session::new(control.hub.clone(), caller, Attachment::Shim);
@@ -86,12 +119,11 @@ async fn attend(stream: UnixStream, control: Arc<Control>) -> Option<()> {
             converse(input, output, &peer, &control.handler(Some(peer.clone()))).await;
         }
     }
-    Some(())
 }
 
 async fn converse(
-    input: lines::Lines<OwnedReadHalf>,
-    output: OwnedWriteHalf,
+    input: lines::Lines<impl AsyncRead + Unpin>,
+    output: impl AsyncWrite + Unpin + Send + 'static,
     peer: &Arc<Peer>,
     handler: &Arc<impl Handler>,
 ) {

@@ -3,9 +3,10 @@
 
 use crate::api::socket::{Attach, Hello, Welcome, own_version};
 use crate::config::{Environment, Home};
-use crate::platform::process;
+use crate::platform::{pipe, process};
 use anyhow::{Context, Result, bail, ensure};
 use std::io::{ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -18,13 +19,20 @@ const DEADLINE: Duration = Duration::from_secs(15);
 /// Found once, early: after an upgrade the path leads to the new binary, but can no longer be read.
 static EXECUTABLE: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
 
-pub fn or_start(home: &Home, mcp: Option<Attach>) -> Result<UnixStream> {
+pub struct Connection {
+    pub socket: UnixStream,
+    /// From the daemon and to it. If there are any, they take the socket's place.
+    pub pipes: Option<[OwnedFd; 2]>,
+}
+
+pub fn or_start(home: &Home, mcp: Option<Attach>) -> Result<Connection> {
     LazyLock::force(&EXECUTABLE);
-    let (hello, began) = (Hello { version: own_version(), mcp }, Instant::now());
+    let hello = Hello { version: own_version(), wants_pipes: mcp.is_some(), mcp };
+    let began = Instant::now();
     let mut next_start = began;
     loop {
-        if let Some(stream) = greet(home, &hello)? {
-            return Ok(stream);
+        if let Some(connection) = greet(home, &hello)? {
+            return Ok(connection);
         }
         ensure!(
             began.elapsed() < DEADLINE,
@@ -41,27 +49,34 @@ pub fn or_start(home: &Home, mcp: Option<Attach>) -> Result<UnixStream> {
 }
 
 /// Opens the control API of a daemon that is already there, of whatever version.
-pub fn if_running(home: &Home) -> Result<Option<UnixStream>> {
-    greet(home, &Hello { version: semver::Version::new(0, 0, 0), mcp: None })
+pub fn if_running(home: &Home) -> Result<Option<Connection>> {
+    greet(home, &Hello { version: semver::Version::new(0, 0, 0), mcp: None, wants_pipes: false })
 }
 
 /// None if no daemon is there to stay.
-fn greet(home: &Home, hello: &Hello) -> Result<Option<UnixStream>> {
+fn greet(home: &Home, hello: &Hello) -> Result<Option<Connection>> {
     let (path, hello) = (home.socket()?, serde_json::to_string(hello)? + "\n");
     let exchange = || {
-        let mut stream = UnixStream::connect(&path)?;
-        stream.write_all(hello.as_bytes())?;
-        stream.set_read_timeout(Some(DEADLINE))?;
-        // Nothing follows this line until the client speaks, so buffering loses nothing.
-        let mut welcome = String::new();
-        std::io::BufRead::read_line(&mut std::io::BufReader::new(&stream), &mut welcome)?;
-        stream.set_read_timeout(None)?;
-        std::io::Result::Ok(serde_json::from_str(&welcome).ok().map(|welcome| (welcome, stream)))
+        let mut socket = UnixStream::connect(&path)?;
+        socket.write_all(hello.as_bytes())?;
+        socket.set_read_timeout(Some(DEADLINE))?;
+        // Nothing follows this line until the client speaks, so reading ahead loses nothing.
+        let (mut welcome, mut piece, mut pipes) = (Vec::new(), [0; 1024], None);
+        while !welcome.ends_with(b"\n")
+            && let (size @ 1.., ends) = pipe::receive_with_ends(&socket, &mut piece)?
+        {
+            welcome.extend(&piece[..size]);
+            pipes = pipes.or(ends);
+        }
+        socket.set_read_timeout(None)?;
+        let welcome = serde_json::from_slice(&welcome).ok();
+        std::io::Result::Ok(welcome.map(|welcome| (welcome, Connection { socket, pipes })))
     };
     let answer = exchange().or_else(|error| match error.kind() {
         ErrorKind::NotFound
         | ErrorKind::ConnectionRefused
         | ErrorKind::ConnectionReset
+        | ErrorKind::Interrupted
         | ErrorKind::BrokenPipe => Ok(None),
         ErrorKind::WouldBlock => {
             bail!("the daemon does not answer\nhint: see {}", home.hub_log().display())
@@ -69,7 +84,7 @@ fn greet(home: &Home, hello: &Hello) -> Result<Option<UnixStream>> {
         _ => Err(error).with_context(|| format!("cannot connect to {}", path.display())),
     })?;
     match answer {
-        Some((Welcome::Ready, stream)) => Ok(Some(stream)),
+        Some((Welcome::Ready, connection)) => Ok(Some(connection)),
         Some((Welcome::Refused(reason), _)) => bail!(reason),
         _ => Ok(None),
     }

@@ -1,6 +1,6 @@
 //! jsonrpsee's client, on the daemon's socket.
 
-use super::connect;
+use super::connect::{self, Connection};
 use crate::config::Home;
 use anyhow::{Result, anyhow};
 use jsonrpsee::core::client::{
@@ -19,9 +19,9 @@ pub fn if_running(home: &Home) -> Result<Option<Client>> {
     connect::if_running(home)?.map(on).transpose()
 }
 
-fn on(stream: std::os::unix::net::UnixStream) -> Result<Client> {
-    stream.set_nonblocking(true)?;
-    let (input, output) = tokio::net::UnixStream::from_std(stream)?.into_split();
+fn on(Connection { socket, .. }: Connection) -> Result<Client> {
+    socket.set_nonblocking(true)?;
+    let (input, output) = tokio::net::UnixStream::from_std(socket)?.into_split();
     // The daemon applies each server's own time limits.
     let builder = ClientBuilder::new().request_timeout(Duration::from_secs(30 * 24 * 3600));
     // A turn's events pile up while its user is asked something, and none may be dropped.

@@ -159,7 +159,7 @@ impl<'a> Record<'a> {
     }
 
     /// Written by hand: this runs for every call, and most of the values are JSON already.
-    fn write(&self, line: &mut Vec<u8>) {
+    fn write(&self, line: &mut Vec<u8>, duration: Duration) {
         static CLOCK: jiff::fmt::temporal::DateTimePrinter =
             jiff::fmt::temporal::DateTimePrinter::new().precision(Some(3));
         let push = |line: &mut Vec<u8>, parts: &[&str]| {
@@ -192,21 +192,18 @@ impl<'a> Record<'a> {
             push(line, &[r#","arguments":"#, arguments.text()]);
         }
         push(line, &[r#","outcome":""#, self.verdict.word(), r#"","durationMs":"#]);
-        _ = serde_json::to_writer(
-            &mut *line,
-            &(self.started.elapsed().as_micros() as f64 / 1000.0),
-        );
+        _ = serde_json::to_writer(&mut *line, &(duration.as_micros() as f64 / 1000.0));
         push(line, &["}\n"]);
     }
 }
 
 impl Drop for Record<'_> {
     fn drop(&mut self) {
-        let hub = &self.session.hub;
+        let (hub, duration) = (&self.session.hub, self.started.elapsed());
         hub.activity.lock().calls -= 1;
         let (server, outcome) =
             (self.server.as_ref().map_or("", |server| &server.name), self.verdict.word());
-        hub.metrics.count_call(server, outcome, self.started.elapsed());
+        hub.metrics.count_call(server, outcome, duration);
         if let Some(span) = &mut self.span {
             let tool = self
                 .subject
@@ -230,6 +227,6 @@ impl Drop for Record<'_> {
         if pending.is_empty() {
             hub.audit.has_pending.notify_one();
         }
-        self.write(&mut pending);
+        self.write(&mut pending, duration);
     }
 }

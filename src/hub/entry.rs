@@ -31,7 +31,7 @@ pub struct Entry {
     pub(super) validator: OnceLock<Option<Box<Validator>>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub enum Standing {
     Approved,
     /// Its definition has changed, so it no longer counts as read-only.

@@ -218,7 +218,7 @@ impl Session {
         key: String,
         mandator: Arc<dyn Mandator>,
     ) -> Raw {
-        let caller = self.state.lock().caller.clone();
+        let caller = self.caller();
         let client = format!("agent {}", caller.agent.as_ref().map_or("", |agent| &agent.name));
         let meta = mandator
             .traceparent()

@@ -9,6 +9,7 @@ use crate::supervisor::Kind;
 use crate::wire::era::Era;
 use crate::wire::{Object, Raw};
 use serde_json::json;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// The most tools that `auto` lists. Some editors take only 40 in all.
 const FEW_TOOLS: usize = 35;
@@ -83,17 +84,27 @@ impl View {
     }
 
     pub fn lists_alike(&self, other: &Self, kind: Kind) -> bool {
-        let items = |view| {
-            Self::listed(view, kind).map(|entry| (&entry.name, &entry.definition, entry.standing))
-        };
-        match kind {
-            Kind::Tools if self.is_searched() => {
-                self.exposed(Era::Modern, false) == other.exposed(Era::Modern, false)
+        self.listing_hash(kind) == other.listing_hash(kind)
+    }
+
+    fn listing_hash(&self, kind: Kind) -> u64 {
+        *self.hashes[kind as usize].get_or_init(|| {
+            let mut hasher = DefaultHasher::new();
+            match kind {
+                Kind::Tools if self.is_searched() => {
+                    self.exposed(Era::Modern, false).hash(&mut hasher)
+                }
+                _ => self.listed(kind).for_each(|entry| {
+                    (&entry.name, &entry.definition, entry.standing).hash(&mut hasher)
+                }),
             }
-            Kind::Tools if self.policy.exposure != other.policy.exposure => false,
-            Kind::Resources if !self.instructed().eq(other.instructed()) => false,
-            _ => items(self).eq(items(other)),
-        }
+            match kind {
+                Kind::Tools => (self.policy.exposure == Exposure::Direct).hash(&mut hasher),
+                Kind::Resources => self.instructed().for_each(|server| server.hash(&mut hasher)),
+                _ => {}
+            }
+            hasher.finish()
+        })
     }
 }
 

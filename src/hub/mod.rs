@@ -69,7 +69,7 @@ pub struct Hub {
     pub stopping: CancellationToken,
     /// Sessions that see the same catalogs share one view.
     views: Mutex<Vec<Weak<View>>>,
-    /// Those that were last searched, so that each command does not index them again.
+    /// The latest, so that each command and each turn does not build and index its own.
     kept_views: Mutex<Vec<Arc<View>>>,
     pub search: Search,
     /// The turns to run code.

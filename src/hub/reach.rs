@@ -25,14 +25,12 @@ pub struct Reach {
 impl Reach {
     /// Links that still hold are taken over from `earlier`, with the instances that they use.
     pub fn new(hub: &Hub, caller: Arc<Caller>, is_attached: bool, earlier: Option<&Self>) -> Self {
-        let workspace = caller.workspace.as_ref().and_then(|path| hub.supervisor.workspace(path));
-        let (policy, fault, servers) = match hub.policy(&caller, workspace.as_deref()) {
-            Ok(policy) => {
-                let servers = hub.servers(&policy, workspace.as_deref());
-                (policy, None, servers)
-            }
-            Err(fault) => (Policy::default(), Some(fault), Vec::new()),
-        };
+        let (workspace, policy) = hub.standing(&caller);
+        let servers = policy
+            .as_ref()
+            .map(|policy| hub.servers(policy, workspace.as_deref()))
+            .unwrap_or_default();
+        let (fault, policy) = (policy.as_ref().err().cloned(), policy.unwrap_or_default());
         let is_same_caller = earlier.is_some_and(|earlier| Arc::ptr_eq(&earlier.caller, &caller));
         let kept: foldhash::HashMap<_, _> = earlier
             .iter()
@@ -65,6 +63,18 @@ impl Reach {
 }
 
 impl Hub {
+    /// The servers that a caller can reach, for work that needs no view of their catalogs.
+    pub fn servers_for(&self, caller: &Caller) -> Result<Vec<Arc<Server>>, String> {
+        let (workspace, policy) = self.standing(caller);
+        Ok(self.servers(&policy?, workspace.as_deref()))
+    }
+
+    fn standing(&self, caller: &Caller) -> (Option<Arc<Workspace>>, Result<Policy, String>) {
+        let workspace = caller.workspace.as_ref().and_then(|path| self.supervisor.workspace(path));
+        let policy = self.policy(caller, workspace.as_deref());
+        (workspace, policy)
+    }
+
     fn policy(&self, caller: &Caller, workspace: Option<&Workspace>) -> Result<Policy, String> {
         self.settings_fault().map_or(Ok(()), Err)?;
         let home = self.supervisor.settings();
@@ -112,10 +122,16 @@ impl Hub {
         self.views.lock().iter().filter_map(|view| view.upgrade()).collect()
     }
 
-    /// It takes the place of an older one for the same kind of caller.
+    /// It takes the place of an older one for the same kind of caller, once it has as much.
     pub(super) fn keep_view(&self, view: &Arc<View>) {
+        let kind = |Policy { profile, agent, exposure, .. }: &Policy| {
+            (profile.clone(), agent.as_ref().map(|terms| terms.name.clone()), *exposure)
+        };
         let mut kept = self.kept_views.lock();
-        kept.retain(|other| other.policy.profile != view.policy.profile);
+        kept.retain(|other| {
+            kind(&other.policy) != kind(&view.policy)
+                || (other.searched.initialized() && !view.searched.initialized())
+        });
         kept.insert(0, view.clone());
         kept.truncate(KEPT_VIEWS);
     }
@@ -129,6 +145,7 @@ impl Hub {
         }
         let view = Arc::new(View::new(policy, sources));
         views.push(Arc::downgrade(&view));
+        self.keep_view(&view);
         view
     }
 }

@@ -167,7 +167,7 @@ impl Session {
             let is_restarted = errand.method == "tools/call"
                 && self.note_use(&link.server.name, &lease)
                 && link.server.settings().definition.revision().is_none();
-            let mut params = errand.params.clone();
+            let mut params = errand.params.clone_with_room();
             if lease.backend.greeting.era == Era::Legacy {
                 params.retain(|key, _| !matches!(key, "task" | "inputResponses" | "requestState"));
                 if errand.needs_legacy_task {
@@ -227,9 +227,8 @@ impl Session {
         errand.lineage.iter().for_each(|lineage| meta.set(LINEAGE_KEY, lineage.clone()));
         errand.trace.iter().for_each(|trace| meta.set("traceparent", trace.clone()));
         let ticket = settings.is_inside().then(|| {
-            let caller = self.state.lock().caller.clone();
             self.hub.issue_ticket(
-                caller,
+                self.caller(),
                 inquiry,
                 backend.connection.peer.clone(),
                 errand.wants_handle,

@@ -106,6 +106,10 @@ impl Session {
         state.used.extend(servers.into_iter().map(|server| (server, earlier)));
     }
 
+    pub fn caller(&self) -> Arc<Caller> {
+        self.state.lock().caller.clone()
+    }
+
     /// What the session can reach now. It starts nothing.
     pub fn reach(&self) -> Arc<Reach> {
         let mut state = self.state.lock();
@@ -204,12 +208,9 @@ impl Session {
         self.watch_lists(inquiry.era);
         listing
     }
-}
 
-impl Handler for Session {
-    async fn request(self: Arc<Self>, mut request: Request, stream: Outbox) -> Outcome {
-        let meta =
-            request.params.remove("_meta").and_then(|meta| meta.object()).unwrap_or_default();
+    /// Answers a request from which `meta` has been taken.
+    pub async fn serve(self: Arc<Self>, request: Request, meta: Object, stream: Outbox) -> Outcome {
         if meta.get(era::VERSION_KEY).is_none() {
             match &*request.method {
                 "initialize" => return self.initialize(&request.params),
@@ -234,6 +235,17 @@ impl Handler for Session {
             // Boxed to keep the future of a call small.
             None => Box::pin(self.answer(&inquiry, request)).await,
         }
+    }
+}
+
+impl Handler for Session {
+    fn request(
+        self: Arc<Self>,
+        mut request: Request,
+        stream: Outbox,
+    ) -> impl Future<Output = Outcome> {
+        let meta = request.take_meta();
+        self.serve(request, meta, stream)
     }
 
     fn notification(&self, notification: Notification) {

@@ -28,6 +28,8 @@ pub struct View {
     pub(super) meta: Vec<(MetaTool, Entry)>,
     /// The whole result of each listing: by kind, by era, and with schemas repaired or not.
     pub(super) listings: [[[OnceLock<Raw>; 2]; 2]; 5],
+    /// By kind, to tell quickly whether another view lists the same.
+    pub(super) hashes: [OnceLock<u64>; 5],
     pub(super) searched: OnceCell<Arc<Searched>>,
     tables: [Table; 5],
 }

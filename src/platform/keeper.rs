@@ -4,6 +4,7 @@
 //! runs under a keeper: a small process that adopts the server's orphans and holds one end of a
 //! socket, the lifeline. When the other end closes, for any reason, it ends all its descendants.
 
+use super::pipe;
 use super::process::{descendants, running_executable, set_name};
 use anyhow::{Context, Result, bail};
 use command_fds::{CommandFdExt, FdMapping};
@@ -20,7 +21,6 @@ use std::process::Stdio;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
-use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, ChildStderr, ChildStdin, Command};
 
 /// The keeper's `argv[0]` and process name. It lacks "khabot" so that `pkill -9 khabot` leaves
@@ -56,8 +56,7 @@ pub struct Tree {
 
 pub struct Pipes {
     pub stdin: ChildStdin,
-    /// Unlike `ChildStdout`, this takes a short read to mean "empty", which saves a system call.
-    pub stdout: Receiver,
+    pub stdout: pipe::Reader,
     pub stderr: ChildStderr,
 }
 
@@ -72,7 +71,7 @@ impl Tree {
         let mut keeper = { keeper }.spawn()?;
         let pipes = Pipes {
             stdin: keeper.stdin.take().context("stdin is piped")?,
-            stdout: Receiver::from_owned_fd(
+            stdout: pipe::Reader::new(
                 keeper.stdout.take().context("stdout is piped")?.into_owned_fd()?,
             )?,
             stderr: keeper.stderr.take().context("stderr is piped")?,

@@ -3,5 +3,6 @@
 
 pub mod files;
 pub mod keeper;
+pub mod pipe;
 pub mod process;
 pub mod shell;

@@ -5,6 +5,7 @@ use crate::config::digest;
 use crate::store::document::{self, Document};
 use crate::wire::Raw;
 use anyhow::Result;
+use foldhash::HashSet;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -104,7 +105,7 @@ impl Approvals {
 
     fn approve(&self, catalog: &Catalog, is_chosen: impl Fn(&str, &str) -> bool) -> Result<()> {
         let chosen: Vec<_> =
-            tools(catalog).filter(|(name, print, _)| is_chosen(name, print)).collect();
+            tools(catalog, |_| true).filter(|(name, print, _)| is_chosen(name, print)).collect();
         if chosen.is_empty() {
             return Ok(());
         }
@@ -124,8 +125,9 @@ impl Approvals {
 
     fn changes(&self, server: &str, catalog: &Catalog, is_pinned: bool) -> Vec<Change> {
         let (approved, before) = (self.approved(), std::cell::LazyCell::new(|| self.definitions()));
-        let doubted =
-            tools(catalog).filter(|(name, print, _)| approved.doubts(name, print, is_pinned));
+        let known: HashSet<_> = approved.0.values().flatten().map(String::as_str).collect();
+        let doubted = tools(catalog, |print| !known.contains(print))
+            .filter(|(name, print, _)| approved.doubts(name, print, is_pinned));
         let change = |(tool, print, definition): (String, &str, _)| Change {
             diff: diff(
                 &before.0.get(&tool).map(canonical).unwrap_or_default(),
@@ -186,9 +188,13 @@ impl Server {
     }
 }
 
-fn tools(catalog: &Catalog) -> impl Iterator<Item = (String, &str, &Raw)> {
+/// Each one's name, fingerprint and definition. Finding a name takes a parse, so they are picked first.
+fn tools(
+    catalog: &Catalog,
+    is_picked: impl Fn(&str) -> bool,
+) -> impl Iterator<Item = (String, &str, &Raw)> {
     let listed = catalog.list(Kind::Tools).iter().zip(&catalog.fingerprints);
-    listed.filter_map(|(tool, print)| {
+    listed.filter(move |(_, print)| is_picked(print)).filter_map(|(tool, print)| {
         Some((tool.member("name")?.string()?.into(), print.as_str(), tool))
     })
 }

@@ -2,9 +2,9 @@
 //!
 //! A typed model would drop unknown fields, round large numbers and reject lone surrogates.
 
+use super::scan::Scanner;
 use bytestring::ByteString;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::fmt;
@@ -41,8 +41,8 @@ impl Raw {
     }
 
     /// The part of `source` that the parser found to be `value`.
-    pub(super) fn within(source: &ByteString, value: &RawValue) -> Self {
-        Self(source.slice_ref(value.get()))
+    pub(super) fn within(source: &ByteString, value: &str) -> Self {
+        Self(source.slice_ref(value))
     }
 
     pub fn text(&self) -> &str {
@@ -78,12 +78,11 @@ impl Raw {
     }
 
     pub fn object(&self) -> Option<Object> {
-        self.decode::<Members>().map(|members| members.within(&self.0))
+        Scanner::whole(&self.0, &self.0, Scanner::object)
     }
 
     pub fn items(&self) -> Option<Vec<Raw>> {
-        let items: Vec<&RawValue> = self.decode()?;
-        Some(items.into_iter().map(|item| Self::within(&self.0, item)).collect())
+        Scanner::whole(&self.0, &self.0, Scanner::items)
     }
 
     /// One member of an object. Most results lack the key asked for, and a byte search shows
@@ -218,8 +217,8 @@ impl fmt::Debug for Raw {
 }
 
 /// An object opened one level deep: members keep their order, and values stay raw.
-#[derive(Clone, Default, Debug, PartialEq)]
-pub struct Object(Vec<(ByteString, Raw)>);
+#[derive(Clone, Default, Debug, PartialEq, Hash)]
+pub struct Object(pub(super) Vec<(ByteString, Raw)>);
 
 impl Object {
     pub fn get(&self, key: &str) -> Option<&Raw> {
@@ -267,6 +266,13 @@ impl Object {
         self.0.iter().map(|(name, value)| (&**name, value))
     }
 
+    /// A copy that takes one more member without moving.
+    pub fn clone_with_room(&self) -> Self {
+        let mut members = Vec::with_capacity(self.0.len() + 1);
+        members.extend_from_slice(&self.0);
+        Self(members)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -280,54 +286,20 @@ impl Object {
     }
 
     pub(super) fn size(&self) -> usize {
-        2 + self.iter().map(|(key, value)| key.len() + value.size() + 4).sum::<usize>()
+        (1 + self.iter().map(|(key, value)| key.len() + value.size() + 4).sum::<usize>()).max(2)
     }
 
     pub(super) fn write(&self, out: &mut String) {
         out.push('{');
         for (index, (key, value)) in self.iter().enumerate() {
-            out.extend([if index == 0 { "\"" } else { ",\"" }, key, "\":", value.text()]);
+            if index > 0 {
+                out.push(',');
+            }
+            out.push('"');
+            out.push_str(key);
+            out.push_str("\":");
+            out.push_str(value.text());
         }
         out.push('}');
-    }
-}
-
-/// An object's members, borrowed from the text being parsed.
-pub(super) struct Members<'a>(Vec<(&'a RawValue, &'a RawValue)>);
-
-impl Members<'_> {
-    pub fn within(self, source: &ByteString) -> Object {
-        let key = |quoted: &RawValue| {
-            let quoted = quoted.get();
-            // One spelling for each key, so that an escape cannot hide a repeat.
-            match quoted.contains('\\').then(|| serde_json::from_str::<String>(quoted)) {
-                Some(Ok(decoded)) => {
-                    let plain = Raw::of(&decoded).0;
-                    plain.slice_ref(&plain[1..plain.len() - 1])
-                }
-                _ => source.slice_ref(&quoted[1..quoted.len() - 1]),
-            }
-        };
-        Object(self.0.into_iter().map(|(name, v)| (key(name), Raw::within(source, v))).collect())
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Collect;
-        impl<'de> Visitor<'de> for Collect {
-            type Value = Members<'de>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose())
-                    .collect::<Result<_, _>>()
-                    .map(Members)
-            }
-        }
-        deserializer.deserialize_map(Collect)
     }
 }

@@ -1,11 +1,11 @@
 //! Reading and writing the JSON-RPC envelope.
 
-use super::json::{Members, on_one_line};
+use super::json::on_one_line;
+use super::scan::{Scanner, respelt, unquoted};
 use super::{Object, Outline, Raw, RpcError, code};
 use bytes::Bytes;
 use bytestring::ByteString;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 use std::borrow::Cow;
 
 /// A request goes to a server that others share, and deep nesting crashes many parsers.
@@ -35,6 +35,12 @@ pub struct Request {
     pub params: Object,
     /// The id of the call on whose HTTP response this arrived. Stdio cannot tell.
     pub parent: Option<Raw>,
+}
+
+impl Request {
+    pub fn take_meta(&mut self) -> Object {
+        self.params.remove("_meta").and_then(|meta| meta.object()).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,38 +75,62 @@ impl Malformed {
     }
 }
 
-/// serde refuses a repeated field, so the hub and the backend cannot read different methods.
-#[derive(Deserialize)]
-#[serde(expecting = "a JSON-RPC message")]
+/// The text of each member.
+#[derive(Default)]
 struct Envelope<'a> {
-    #[serde(borrow)]
-    jsonrpc: Cow<'a, str>,
-    #[serde(borrow, default, deserialize_with = "present")]
-    id: Option<&'a RawValue>,
-    #[serde(borrow)]
-    method: Option<&'a RawValue>,
-    #[serde(borrow)]
-    params: Option<Members<'a>>,
-    #[serde(borrow, default, deserialize_with = "present")]
-    result: Option<&'a RawValue>,
-    #[serde(borrow)]
-    error: Option<&'a RawValue>,
+    jsonrpc: Option<&'a str>,
+    id: Option<&'a str>,
+    method: Option<&'a str>,
+    params: Option<&'a str>,
+    result: Option<&'a str>,
+    error: Option<&'a str>,
+    /// Opened on the way, so that large arguments are read once.
+    opened_params: Object,
+    /// With one, the hub and the backend could read different methods.
+    repeated_key: Option<&'a str>,
 }
 
-/// Tells `null` from an absent member.
-fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<&'de RawValue>, D::Error> {
-    Deserialize::deserialize(from).map(Some)
+impl<'a> Envelope<'a> {
+    fn take(&mut self, key: &'a str, scanner: &mut Scanner<'a>) -> Option<()> {
+        let respelt = respelt(key);
+        let name = respelt.as_deref().unwrap_or(unquoted(key));
+        let text = if name == "params" && scanner.is_at_object() {
+            self.opened_params = scanner.object()?;
+            "{}"
+        } else {
+            scanner.value()?
+        };
+        let member = match name {
+            "jsonrpc" => &mut self.jsonrpc,
+            "id" => &mut self.id,
+            "method" => &mut self.method,
+            "params" => &mut self.params,
+            "result" => &mut self.result,
+            "error" => &mut self.error,
+            _ => return Some(()),
+        };
+        if member.replace(text).is_some() {
+            self.repeated_key = Some(unquoted(key));
+        }
+        Some(())
+    }
+}
+
+/// Some senders write `null` for a member that they do not have.
+fn given(member: Option<&str>) -> Option<&str> {
+    member.filter(|text| *text != "null")
 }
 
 fn invalid(reason: impl std::fmt::Display) -> RpcError {
     RpcError::new(code::INVALID_REQUEST, format!("invalid JSON-RPC message: {reason}"))
 }
 
-fn unreadable(error: serde_json::Error) -> RpcError {
-    if error.is_data() {
-        return invalid(error);
+/// Why the scanner stopped.
+fn unreadable(text: &str) -> RpcError {
+    match serde_json::from_str::<IgnoredAny>(text) {
+        Ok(_) => invalid("it is not an object"),
+        Err(error) => RpcError::new(code::PARSE, format!("invalid JSON: {error}")),
     }
-    RpcError::new(code::PARSE, format!("invalid JSON: {error}"))
 }
 
 impl Message {
@@ -119,51 +149,61 @@ impl Message {
             .map_err(|error| Malformed::new(error, &frame, &frame))
     }
 
-    fn parse_text(text: &ByteString) -> Result<Self, RpcError> {
-        let text = text.slice_ref(text.trim_start_matches('\u{feff}').trim_ascii());
-        let message =
-            if text.starts_with('[') { Self::parse_batch(&text) } else { Self::parse_one(&text) }?;
-        match on_one_line(&text) {
+    fn parse_text(source: &ByteString) -> Result<Self, RpcError> {
+        let text = source.trim_start_matches('\u{feff}').trim_ascii();
+        let parse = if text.starts_with('[') { Self::parse_batch } else { Self::parse_one };
+        let message = parse(source, text)?;
+        match on_one_line(text) {
             Cow::Owned(line) => Self::parse_text(&line.into()),
             Cow::Borrowed(_) => Ok(message),
         }
     }
 
-    fn parse_batch(text: &ByteString) -> Result<Self, RpcError> {
-        let items: Vec<&RawValue> = serde_json::from_str(text).map_err(unreadable)?;
+    fn parse_batch(source: &ByteString, text: &str) -> Result<Self, RpcError> {
+        let items = Scanner::whole(source, text, Scanner::items).ok_or_else(|| unreadable(text))?;
         if !(1..=MAX_BATCH).contains(&items.len()) {
             return Err(invalid(format!("a batch holds 1 to {MAX_BATCH} messages")));
         }
-        let messages = items.iter().map(|item| Self::parse_one(&text.slice_ref(item.get())));
+        let messages = items.iter().map(|item| Self::parse_one(source, item.text()));
         messages.collect::<Result<_, _>>().map(Self::Batch)
     }
 
-    fn parse_one(text: &ByteString) -> Result<Self, RpcError> {
+    fn parse_one(source: &ByteString, text: &str) -> Result<Self, RpcError> {
         if text.starts_with('[') {
             return Err(invalid("batches do not nest"));
         }
-        let envelope: Envelope = serde_json::from_str(text).map_err(unreadable)?;
-        if envelope.jsonrpc != "2.0" {
+        let mut envelope = Envelope::default();
+        Scanner::whole(source, text, |scanner| {
+            scanner.members(|key, value| envelope.take(key, value))
+        })
+        .ok_or_else(|| unreadable(text))?;
+        if let Some(key) = envelope.repeated_key {
+            return Err(invalid(format!("duplicate field `{key}`")));
+        }
+        let raw = |value| Raw::within(source, value);
+        if !envelope.jsonrpc.is_some_and(|name| name == r#""2.0""# || raw(name).is_text("2.0")) {
             return Err(invalid("`jsonrpc` must be \"2.0\""));
         }
-        let raw = |value| Raw::within(text, value);
-        let Some(method) = envelope.method else {
-            let outcome = match (envelope.result, envelope.error) {
+        let Some(method) = given(envelope.method) else {
+            let outcome = match (envelope.result, given(envelope.error)) {
                 (_, Some(error)) => Err(RpcError(raw(error))),
                 (Some(result), None) => Ok(raw(result)),
                 (None, None) => return Err(invalid("it has no `method`, `result` or `error`")),
             };
             return Ok(Self::Response { id: envelope.id.map_or(Raw::NULL, raw), outcome });
         };
-        let method = match raw(method).string().ok_or_else(|| invalid("`method` is no string"))? {
-            Cow::Borrowed(plain) => text.slice_ref(plain),
-            Cow::Owned(unescaped) => unescaped.into(),
+        let method = match method {
+            r#""tools/call""# => ByteString::from_static("tools/call"),
+            _ => (&*raw(method).string().ok_or_else(|| invalid("`method` is no string"))?).into(),
         };
-        let params = envelope.params.map(|members| members.within(text)).unwrap_or_default();
+        if given(envelope.params).is_some_and(|params| params != "{}") {
+            return Err(invalid("`params` must be an object"));
+        }
+        let params = envelope.opened_params;
         check_params(&params)?;
         match envelope.id {
             None => Ok(Self::Notification(Notification { method, params, parent: None })),
-            Some(id) if is_id(id.get()) => {
+            Some(id) if is_id(id) => {
                 Ok(Self::Request(Request { id: raw(id), method, params, parent: None }))
             }
             Some(_) => Err(invalid("`id` must be a string or a number")),

@@ -13,6 +13,7 @@ mod outbox;
 mod outline;
 mod peer;
 pub mod remote;
+mod scan;
 #[cfg(test)]
 mod tests;
 

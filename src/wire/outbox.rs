@@ -110,8 +110,11 @@ impl Outbox {
         }
     }
 
-    pub fn forget_consumer(&self) {
-        self.0.lock().writer = None;
+    /// The consumer is awake, and need not be woken.
+    pub fn close_as_consumer(&self) {
+        let mut queue = self.0.lock();
+        (queue.closed, queue.writer) = (true, None);
+        wake(&mut queue.reader);
     }
 
     pub async fn next(&self) -> Option<Message> {

@@ -66,6 +66,17 @@ proptest! {
     }
 
     #[test]
+    fn the_scanner_takes_just_what_a_full_parse_takes(payload in value(), at: prop::sample::Index, mark in r#"[\[\]{}",: 1x\\\n\x0c]?"#) {
+        let mut text = json!({"a": payload, "b": [payload]}).to_string();
+        let at = text.floor_char_boundary(at.index(text.len()));
+        text.replace_range(at..text.ceil_char_boundary(at + 1), &mark);
+        let source = text.clone().into();
+        let scanned = scan::Scanner::whole(&source, &source, scan::Scanner::object);
+        let parsed = text.parse::<Value>().ok().filter(Value::is_object);
+        prop_assert_eq!(scanned.map(|object| Raw::from(object).decode().unwrap()), parsed);
+    }
+
+    #[test]
     fn the_id_is_found_at_either_end_of_a_frame_with_no_middle(payload in value(), id in 0..99u64) {
         let result = json!({"before": payload, "middle": "x".repeat(100), "after": payload});
         for message in [json!({"jsonrpc": "2.0", "id": id, "result": result}), json!({"result": result, "jsonrpc": "2.0", "id": id})] {

@@ -17,7 +17,7 @@ fn each_bad_frame_gets_an_error_that_names_its_fault() {
         (b"hello".into(), Value::Null, -32700, "invalid JSON"),
         (b"{\"jsonrpc\":\"2.0\",\"id\":7,\"method\":\"\xff\"}".into(), json!(7), -32700, "utf-8"),
         (call("{\"name\":\"m__echo"), json!(7), -32700, "invalid JSON"),
-        (b"42".into(), Value::Null, -32600, "a JSON-RPC message"),
+        (b"42".into(), Value::Null, -32600, "not an object"),
         (b"[]".into(), Value::Null, -32600, "batch"),
         (br#"{"id":7,"method":"ping"}"#.into(), json!(7), -32600, "jsonrpc"),
         (br#"{"jsonrpc":"2.0","id":null,"method":"ping"}"#.into(), Value::Null, -32600, "`id`"),

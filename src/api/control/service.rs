@@ -141,10 +141,12 @@ impl Service {
 
     /// The links to the server called `name`, or to all.
     pub fn links(&self, session: &Session, name: Option<&str>) -> RpcResult<Vec<Arc<Link>>> {
-        session.reach().check().map_err(refusal)?;
-        let mut links = session.reach().links.clone();
+        let caller = session.caller();
+        let mut reached = self.0.hub.servers_for(&caller).map_err(refusal)?;
+        reached.retain(|server| name.is_none_or(|name| server.name == name));
+        let link = |server| Arc::new(Link::new(server, caller.clone(), false));
+        let links: Vec<_> = reached.into_iter().map(link).collect();
         let Some(name) = name else { return Ok(links) };
-        links.retain(|link| link.server.name == name);
         let servers = self.0.hub.supervisor.servers();
         match servers.iter().find(|server| server.name == name) {
             _ if !links.is_empty() => Ok(links),
@@ -215,7 +217,7 @@ impl ControlApiServer for Service {
         let (hub, session) = (&self.0.hub, self.session(origin));
         edit::add_server(&hub.home.settings(), &name, &entry).map_err(refusal)?;
         hub.reload();
-        if let Some(workspace) = session.reach().caller.workspace.clone() {
+        if let Some(workspace) = session.caller().workspace.clone() {
             self.note_trust(|trust| _ = trust.added_in.insert(name.clone(), workspace));
         }
         let link = self.link(&session, &name)?;

@@ -1,5 +1,6 @@
 //! Streamable HTTP for clients of both eras, on one endpoint.
 
+use super::pulse::Pulse;
 use super::read_message;
 use super::refusal::Refusal;
 use super::response::{self, Exchange, Response};
@@ -7,7 +8,7 @@ use super::sessions::{Seat, Sessions};
 use crate::api::keys::Grant;
 use crate::supervisor::Kind;
 use crate::wire::era::{self, Era};
-use crate::wire::{Handler, Message, Outbox, Raw, Reply, Request, RpcError, headers};
+use crate::wire::{Message, Object, Outbox, Raw, Reply, Request, RpcError, headers};
 use futures_util::{FutureExt, StreamExt, stream};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
@@ -19,6 +20,7 @@ pub async fn answer(
     sessions: &Sessions,
     grant: Option<Arc<Grant>>,
     request: http::Request<Incoming>,
+    pulse: &Pulse,
 ) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
     let text = |name| head.headers.get(name).map(|value| value.to_str().unwrap_or_default());
@@ -40,9 +42,9 @@ pub async fn answer(
         }
         _ => return Err(Refusal::method("POST")),
     }
-    let message = read_message(&head.headers, body).await?;
-    let (mut opened, stream) = (None, Outbox::default());
-    let seat = match (&message, session) {
+    let mut message = read_message(&head.headers, body).await?;
+    let (mut opened, mut modern_meta, stream) = (None, None, Outbox::default());
+    let seat = match (&mut message, session) {
         (Message::Request(request), _) if is_handshake(request) => {
             let (id, seat) = sessions.open(grant, &head.uri)?;
             opened = HeaderValue::try_from(id).ok();
@@ -50,7 +52,8 @@ pub async fn answer(
         }
         (_, Some(id)) => sessions.find(grant, id)?,
         (Message::Request(request), None) => {
-            verify(request, &head)
+            let meta = modern_meta.insert(request.take_meta());
+            verify(request, meta, &head)
                 .map_err(|error| Refusal::rpc(Some(request.id.clone()), error))?;
             let seat = sessions.sessionless(grant, &head.uri)?;
             verify_arguments(&seat, request, &head)
@@ -66,16 +69,16 @@ pub async fn answer(
             ));
         }
     };
-    let (reply, era) = match message {
+    let (reply, era) = match (message, modern_meta) {
         // Clients that share a seat choose their ids alone, so the peer does not track these.
-        Message::Request(request) if session.is_none() && opened.is_none() => {
+        (Message::Request(request), Some(meta)) => {
             let (session, id, stream) = (seat.session.clone(), request.id.clone(), stream.clone());
             let reply = async {
-                Some(Message::Response { id, outcome: session.request(request, stream).await })
+                Some(Message::Response { id, outcome: session.serve(request, meta, stream).await })
             };
             (Some(Box::pin(reply) as _), Era::Modern)
         }
-        message => (seat.session.peer.dispatch(&seat.session, message, &stream), Era::Legacy),
+        (message, _) => (seat.session.peer.dispatch(&seat.session, message, &stream), Era::Legacy),
     };
     let Some(reply) = reply else { return Ok(response::empty(StatusCode::ACCEPTED)) };
     let reply: Reply = match grant {
@@ -84,7 +87,8 @@ pub async fn answer(
         }
         None => reply,
     };
-    let mut response = Exchange::new(reply, stream, Some((seat, era))).respond(&head.headers).await;
+    let mut response =
+        Exchange::new(reply, stream, Some((seat, era))).respond(head.headers, pulse).await;
     response.headers_mut().extend(opened.map(|id| (headers::SESSION, id)));
     Ok(response)
 }
@@ -95,15 +99,14 @@ fn is_handshake(request: &Request) -> bool {
 }
 
 /// A request outside any session must be a valid modern one.
-fn verify(request: &Request, head: &Parts) -> Result<(), RpcError> {
-    let meta = request.params.object("_meta").unwrap_or_default();
+fn verify(request: &Request, meta: &Object, head: &Parts) -> Result<(), RpcError> {
     let version = meta.get(era::VERSION_KEY).and_then(Raw::string);
     headers::verify(
         request,
         &version.ok_or_else(|| era::missing_meta(era::VERSION_KEY))?,
         &head.headers,
     )?;
-    Era::claimed_by(&meta).map(drop)
+    Era::claimed_by(meta).map(drop)
 }
 
 /// Checks the headers in which a tool wants its arguments repeated.

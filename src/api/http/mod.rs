@@ -3,6 +3,7 @@
 mod dashboard;
 mod gate;
 mod mcp;
+mod pulse;
 mod refusal;
 mod response;
 mod rest;
@@ -18,17 +19,14 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
+use pulse::Pulse;
 use refusal::Refusal;
 use response::{Exchange, Response};
 use sessions::Sessions;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::task::Poll;
 use tokio::net::{TcpListener, TcpStream};
-
-/// A connection that has not shown a token by then is closed, so strangers cannot pile them up.
-const ADMISSION: Duration = Duration::from_secs(30);
 
 struct Site {
     control: Arc<Control>,
@@ -51,28 +49,20 @@ pub async fn serve(listener: TcpListener, control: Arc<Control>, gate: Gate) {
 
 async fn attend(stream: TcpStream, site: Arc<Site>) {
     _ = stream.set_nodelay(true);
-    let is_admitted = AtomicBool::new(false);
+    let pulse = Pulse::default();
     let service = hyper::service::service_fn(|request: Request<Incoming>| async {
         let is_rpc = matches!(request.uri().path().split('/').nth(1), Some("mcp" | "rpc"));
-        let response = site.route(request, &is_admitted).await;
+        let response = site.route(request, &pulse).await;
         Ok::<_, Infallible>(response.unwrap_or_else(|refusal| refusal.into_response(is_rpc)))
     });
     let connection = http1::Builder::new()
         .auto_date_header(false)
         .serve_connection(TokioIo::new(stream), service);
-    let mut connection = std::pin::pin!(connection);
-    if tokio::time::timeout(ADMISSION, &mut connection).await.is_err() && is_admitted.load(Relaxed)
-    {
-        _ = connection.await;
-    }
+    pulse.drive(connection).await;
 }
 
 impl Site {
-    async fn route(
-        &self,
-        request: Request<Incoming>,
-        is_admitted: &AtomicBool,
-    ) -> Result<Response, Refusal> {
+    async fn route(&self, request: Request<Incoming>, pulse: &Pulse) -> Result<Response, Refusal> {
         let settings = self.control.hub.supervisor.settings();
         self.gate.check_provenance(request.headers(), &settings.daemon)?;
         let path = request.uri().path().trim_end_matches('/');
@@ -86,20 +76,20 @@ impl Site {
             && request.method() == Method::POST
             && let Some(origin) = dashboard::visitor(&self.control, request.headers())
         {
-            is_admitted.store(true, Relaxed);
-            return Box::pin(self.control(request, Some(origin))).await;
+            pulse.admit();
+            return Box::pin(self.control(request, Some(origin), pulse)).await;
         }
         let grant = match self.gate.check_token(request.headers(), &self.control.keys) {
             Err(_) if self.gate.is_open && profile.is_some() => None,
             checked => checked?,
         };
-        is_admitted.store(true, Relaxed);
+        pulse.admit();
         match (path, request.method()) {
-            _ if profile.is_some() => mcp::answer(&self.sessions, grant, request).await,
+            _ if profile.is_some() => mcp::answer(&self.sessions, grant, request, pulse).await,
             ("/rpc", _) if grant.is_some() => {
                 Err(Refusal::new(StatusCode::FORBIDDEN, "this token is good for MCP and REST only"))
             }
-            ("/rpc", &Method::POST) => Box::pin(self.control(request, None)).await,
+            ("/rpc", &Method::POST) => Box::pin(self.control(request, None, pulse)).await,
             ("/rpc", _) => Err(Refusal::method("POST")),
             _ => Box::pin(rest::answer(self.control.clone(), grant, request)).await,
         }
@@ -110,6 +100,7 @@ impl Site {
         &self,
         request: Request<Incoming>,
         origin: Option<Origin>,
+        pulse: &Pulse,
     ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let (mut message, stream) = (read_message(&head.headers, body).await?, Outbox::default());
@@ -117,7 +108,9 @@ impl Site {
             request.params.set("origin", Raw::of(&origin));
         }
         match Arc::<Peer>::default().dispatch(&self.control.handler(None), message, &stream) {
-            Some(reply) => Ok(Exchange::new(reply, stream, None).respond(&head.headers).await),
+            Some(reply) => {
+                Ok(Exchange::new(reply, stream, None).respond(head.headers, pulse).await)
+            }
             None => Ok(response::empty(StatusCode::ACCEPTED)),
         }
     }
@@ -148,5 +141,20 @@ async fn read_json(headers: &HeaderMap, body: Incoming) -> Result<bytes::Bytes, 
         true => Refusal::rpc(None, RpcError::new(code::PARSE, error)),
         false => oversized(),
     })?;
+    step_aside().await;
     Ok(body.to_bytes())
+}
+
+/// Reading a body wakes its own task. Taken now, that costs less than with a call half made.
+/// `yield_now` would also ask the system for events.
+async fn step_aside() {
+    let mut is_back = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut is_back, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

@@ -1,5 +1,6 @@
 //! HTTP responses: plain JSON where that is enough, an event stream where it is not.
 
+use super::pulse::Pulse;
 use super::sessions::Seat;
 use crate::wire::era::Era;
 use crate::wire::{Message, Outbox, Reply, code};
@@ -19,6 +20,7 @@ use tokio::time::timeout;
 
 /// Proxies and HTTP clients give up on a silent response, some after 30 s.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 pub type Response = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
 
@@ -29,14 +31,18 @@ pub fn empty(status: StatusCode) -> Response {
 }
 
 pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = empty(status);
-    *response.body_mut() = Either::Left(Full::new(body.into()));
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    filled(HeaderMap::new(), status, HeaderValue::from_static(content_type), body.into())
+}
+
+fn filled(mut headers: HeaderMap, status: StatusCode, kind: HeaderValue, body: Bytes) -> Response {
+    headers.insert(header::CONTENT_TYPE, kind);
+    let mut response = Response::new(Either::Left(Full::new(body)));
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
     response
 }
 
 pub fn json(status: StatusCode, message: &Message) -> Response {
-    whole(status, "application/json", message.encode())
+    filled(HeaderMap::new(), status, JSON, message.encode().into())
 }
 
 pub fn events(messages: impl Stream<Item = Message> + Send + 'static) -> Response {
@@ -72,25 +78,29 @@ pub fn event_stream(events: impl Stream<Item = String> + Send + 'static) -> Resp
 /// The messages that one POST gives rise to, ending with its response.
 pub struct Exchange {
     reply: Option<Reply>,
+    /// It follows what is left in the stream.
+    response: Option<Message>,
     stream: Outbox,
     seat: Option<(Arc<Seat>, Era)>,
 }
 
 impl Exchange {
     pub fn new(reply: Reply, stream: Outbox, seat: Option<(Arc<Seat>, Era)>) -> Self {
-        Self { reply: Some(reply), stream, seat }
+        Self { reply: Some(reply), response: None, stream, seat }
     }
 
-    pub async fn respond(mut self, request_headers: &HeaderMap) -> Response {
+    pub async fn respond(mut self, mut headers: HeaderMap, pulse: &Pulse) -> Response {
         let first = loop {
-            let first = match timeout(KEEP_ALIVE, self.next()).await {
-                Ok(Some(last @ (Message::Response { .. } | Message::Batch(_)))) => {
-                    return json(self.status(&last), &last);
+            let first = match pulse.within(KEEP_ALIVE, self.next()).await {
+                Some(Some(last @ (Message::Response { .. } | Message::Batch(_)))) => {
+                    // hyper reads the next request into the response's map, which so has the room.
+                    headers.clear();
+                    return filled(headers, self.status(&last), JSON, last.encode().into());
                 }
-                Ok(None) => break None,
-                interim => interim.ok().flatten(),
+                Some(None) => break None,
+                interim => interim.flatten(),
             };
-            if accepts_events(request_headers) {
+            if accepts_events(&headers) {
                 break first;
             }
         };
@@ -128,21 +138,19 @@ impl Stream for Exchange {
         if let Some(Poll::Ready(response)) =
             self.reply.as_mut().map(|reply| reply.poll_unpin(context))
         {
-            self.reply = None;
-            // This is the task that would be woken, and it is awake.
-            self.stream.forget_consumer();
-            response.into_iter().for_each(|response| self.stream.send(response));
-            self.stream.close();
+            (self.reply, self.response) = (None, response);
+            self.stream.close_as_consumer();
         }
-        self.stream.poll_next(context)
+        self.stream.poll_next(context).map(|next| next.or_else(|| self.response.take()))
     }
 }
 
 /// A modern client cancels by hanging up. A legacy one does not, so its request runs on.
 impl Drop for Exchange {
     fn drop(&mut self) {
+        let Some(reply) = self.reply.take() else { return };
         self.stream.close();
-        if let (Some(reply), Some((seat, Era::Legacy))) = (self.reply.take(), self.seat.take())
+        if let Some((seat, Era::Legacy)) = self.seat.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(reply.map(move |_| drop(seat)));

@@ -4,7 +4,8 @@
 
 mod ledger;
 
-use super::{Place, connect, output};
+use super::connect::{self, Connection};
+use super::{Place, output};
 use crate::api::socket::Attach;
 use crate::config::{Exposure, Home, Profile};
 use crate::supervisor::{Origin, PARENT_VARIABLE};
@@ -56,7 +57,13 @@ struct Shim {
     exposure: Option<Exposure>,
     editor: Arc<Editor>,
     is_first_attachment: bool,
-    daemon: Option<(UnixStream, JoinHandle<()>)>,
+    daemon: Option<Daemon>,
+}
+
+struct Daemon {
+    socket: UnixStream,
+    requests: File,
+    copying_answers: JoinHandle<()>,
 }
 
 pub fn run(home: Home, args: &Args) -> Result<ExitCode> {
@@ -113,13 +120,14 @@ pub fn run(home: Home, args: &Args) -> Result<ExitCode> {
 
 impl Shim {
     fn attach(&mut self) -> Result<()> {
-        if let Some((socket, reader)) = self.daemon.take() {
+        if let Some(Daemon { socket, requests, copying_answers }) = self.daemon.take() {
+            drop(requests);
             _ = socket.shutdown(std::net::Shutdown::Write);
-            _ = reader.join();
+            _ = copying_answers.join();
         }
         let (used, replay) = self.editor.ledger.lock().reattach();
         let used = (!std::mem::take(&mut self.is_first_attachment)).then_some(used);
-        let mut socket = connect::or_start(
+        let Connection { socket, pipes } = connect::or_start(
             &self.home,
             Some(Attach {
                 origin: self.origin.clone(),
@@ -128,12 +136,17 @@ impl Shim {
                 used,
             }),
         )?;
+        let [answers, mut requests] = match pipes {
+            Some(pipes) => pipes.map(File::from),
+            None => [socket.as_fd().try_clone_to_owned()?, socket.as_fd().try_clone_to_owned()?]
+                .map(File::from),
+        };
         self.editor.ledger.lock().is_attached = true;
-        let (editor, input) = (self.editor.clone(), socket.try_clone()?);
-        let reader = std::thread::spawn(move || editor.copy_from(input));
+        let editor = self.editor.clone();
+        let copying_answers = std::thread::spawn(move || editor.copy_from(answers));
         // If this daemon is gone too, the next write finds that out.
-        _ = socket.write_all(replay.as_bytes());
-        self.daemon = Some((socket, reader));
+        _ = requests.write_all(replay.as_bytes());
+        self.daemon = Some(Daemon { socket, requests, copying_answers });
         Ok(())
     }
 
@@ -150,8 +163,8 @@ impl Shim {
         for _ in 0..3 {
             let is_attached = self.editor.ledger.lock().open(&sent);
             if is_attached
-                && let Some((socket, _)) = &mut self.daemon
-                && socket.write_all(&line).is_ok()
+                && let Some(daemon) = &mut self.daemon
+                && daemon.requests.write_all(&line).is_ok()
             {
                 return;
             }
@@ -178,8 +191,8 @@ impl Editor {
     }
 
     /// Only whole lines are passed on, so a daemon that dies in mid-line corrupts nothing.
-    fn copy_from(&self, socket: UnixStream) {
-        let mut input = BufReader::with_capacity(BUFFER, socket);
+    fn copy_from(&self, answers: File) {
+        let mut input = BufReader::with_capacity(BUFFER, answers);
         let mut lines = Vec::new();
         let mut whole = 0;
         while input.read_until(b'\n', &mut lines).is_ok_and(|size| size > 0)

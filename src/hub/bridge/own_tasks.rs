@@ -49,7 +49,7 @@ impl Session {
     }
 
     async fn own_task(&self, id: &str) -> Result<Handle, RpcError> {
-        let caller = self.state.lock().caller.clone();
+        let caller = self.caller();
         let gone =
             || RpcError::invalid_params("there is no such task; it may have ended with its server");
         self.desk()?.handle(&caller, id).await.ok_or_else(gone)
@@ -86,7 +86,7 @@ impl Session {
         id: &str,
         params: &Object,
     ) -> Outcome {
-        let (handle, caller) = (self.own_task(id).await?, self.state.lock().caller.clone());
+        let (handle, caller) = (self.own_task(id).await?, self.caller());
         let described = handle.describe(inquiry);
         let result = match (method, handle.stage) {
             ("tasks/get", Stage::Over { result, was_canceled: false }) => {
@@ -126,8 +126,7 @@ impl Session {
         inquiry: &Inquiry,
         Request { method, params, .. }: Request,
     ) -> Outcome {
-        let (caller, id) =
-            (self.state.lock().caller.clone(), params.string("taskId").unwrap_or_default());
+        let (caller, id) = (self.caller(), params.string("taskId").unwrap_or_default());
         match &*method {
             "tasks/list" => {
                 let listed =
@@ -150,7 +149,7 @@ impl Session {
     }
 
     async fn await_own_task(&self, inquiry: &Inquiry, id: &str) -> Outcome {
-        let (desk, caller) = (self.desk()?, self.state.lock().caller.clone());
+        let (desk, caller) = (self.desk()?, self.caller());
         let related = |owner: Object| {
             let meta =
                 owner.object("_meta").unwrap_or_default().with(RELATED_KEY, json!({"taskId": id}));

@@ -80,7 +80,7 @@ impl Lease {
             self.claim.0.server.trouble.lock().take();
         }
         state.backoff = Backoff::default();
-        state.last_answered = Instant::now();
+        state.answers += 1;
         if self.backend.inbox.roots != OfferedRoots::None {
             self.claim.0.server.note_roots(false);
         }
@@ -94,11 +94,11 @@ impl Lease {
 
     /// Checks on a backend that let a call time out, and ends it if it is stuck.
     pub fn timed_out(&self) {
-        let (since, instance, backend) =
-            (Instant::now(), self.claim.0.clone(), self.backend.clone());
+        let (instance, backend) = (self.claim.0.clone(), self.backend.clone());
+        let answers = instance.state.lock().answers;
         tokio::spawn(async move {
             let responds = backend.responds_within(HEALTH_CHECK).await;
-            if !responds && instance.state.lock().last_answered < since {
+            if !responds && instance.state.lock().answers == answers {
                 backend.connection.peer.close("stopped responding");
             }
         });

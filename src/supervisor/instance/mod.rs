@@ -64,7 +64,7 @@ struct State {
     is_superseded: bool,
     is_ailing: bool,
     last_used: Instant,
-    last_answered: Instant,
+    answers: u64,
     /// Stands in for the idle limit while the instance has only been asked for its catalog.
     linger: Option<Duration>,
 }
@@ -85,7 +85,7 @@ impl Instance {
             is_ailing: false,
             is_superseded: false,
             last_used: Instant::now(),
-            last_answered: Instant::now(),
+            answers: 0,
             linger: Some(Duration::ZERO),
         };
         Self {
