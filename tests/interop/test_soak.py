@@ -16,7 +16,7 @@ def soak(program: object, args: str, **env: str) -> subprocess.CompletedProcess[
 
 
 def test_a_hundred_clients_lose_nothing_under_every_fault() -> None:
-    run = soak(KHABOT, "--seed 7411 --calls 100000 --rounds 6")
+    run = soak(KHABOT, "--seed 7411 --calls 100000 --rounds 8")
     assert run.returncode == 0, run.stderr
     report = json.loads(run.stdout)
     assert report["calls"]["verified"] >= 100_000
