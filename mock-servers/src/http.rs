@@ -7,6 +7,7 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use axum::serve::ListenerExt;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -21,7 +22,8 @@ pub async fn serve(server: Arc<Server>) -> anyhow::Result<()> {
         .route("/sse", get(open_old_stream))
         .route("/messages", post(receive_old));
     let routes = routes.layer(DefaultBodyLimit::disable()).with_state(server);
-    until_stdin_closes(axum::serve(listener, routes)).await
+    until_stdin_closes(axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), routes))
+        .await
 }
 
 /// It leaves when the test that started it does.

@@ -4,7 +4,7 @@
 use super::prompt::{shortened, tokens};
 use crate::models::Tool;
 use crate::store::Blobs;
-use crate::store::shelf::{Change, Header, Message, Prefix, Record, Role, Thought};
+use crate::store::shelf::{Change, Header, Message, Prefix, Record, Role, Thought, ToolCall};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::collections::BTreeMap;
 
@@ -69,15 +69,15 @@ impl Conversation {
     /// Whatever lines a crash or damage took, each call is followed by its result, and no other.
     fn push(&mut self, message: Message) {
         self.next_number = self.next_number.max(message.number + 1);
-        let mut missing = self.missing_results();
-        if message.role == Role::Tool {
-            let Some(at) = missing.iter().position(|result| result.call_id == message.call_id)
-            else {
-                return;
-            };
-            missing.truncate(at);
-        }
-        self.messages.extend(missing);
+        let is_its_call = |call: &ToolCall| Some(&call.id) == message.call_id.as_ref();
+        let skipped = match self.last_step() {
+            _ if message.role != Role::Tool => Some(usize::MAX),
+            step => {
+                step.and_then(|(reply, done)| reply.calls.iter().skip(done).position(is_its_call))
+            }
+        };
+        let Some(skipped) = skipped else { return };
+        self.messages.extend(self.missing_results(skipped));
         if let Some(usage) = message.usage {
             self.measured = Some((usage.total(), self.messages.len() + 1));
         }
@@ -90,13 +90,14 @@ impl Conversation {
         Some((&self.messages[at], self.messages.len() - at - 1))
     }
 
-    /// Stand-ins for the results that the last reply still lacks.
-    pub fn missing_results(&self) -> Vec<Message> {
+    /// Stand-ins for the first results that the last reply still lacks.
+    pub fn missing_results(&self, most: usize) -> Vec<Message> {
         let Some((reply, answered)) = self.last_step() else { return Vec::new() };
         reply
             .calls
             .iter()
             .skip(answered)
+            .take(most)
             .map(|call| Message { number: reply.number, ..Message::result(call, UNKNOWN, true) })
             .collect()
     }

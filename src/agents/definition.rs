@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use khabot_kit::{Markdown, folder};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub const DEFAULT_AGENT: &str = "default";
 
@@ -46,6 +46,26 @@ pub struct Roster {
 
 impl Roster {
     pub fn of(home: &Home, workspace: Option<&Workspace>) -> Self {
+        Self::among(home, workspace, &|_| true)
+    }
+
+    /// Looks into the other agents' folders only to word an error.
+    pub fn find(home: &Home, workspace: Option<&Workspace>, name: &str) -> Result<Definition> {
+        let wanted = name.trim().to_lowercase();
+        let may_be_it = |path: &Path| {
+            path.file_name()
+                .is_some_and(|own| own.to_string_lossy().to_lowercase().starts_with(&wanted))
+        };
+        Self::among(home, workspace, &may_be_it)
+            .get(name)
+            .or_else(|_| Self::of(home, workspace).get(name))
+    }
+
+    fn among(
+        home: &Home,
+        workspace: Option<&Workspace>,
+        is_wanted: &dyn Fn(&Path) -> bool,
+    ) -> Self {
         let default =
             Found { name: DEFAULT_AGENT.into(), source: Source::Builtin, files: Vec::new() };
         let mut roster = Self {
@@ -53,20 +73,20 @@ impl Roster {
             withheld: Vec::new(),
             is_lapsed: false,
         };
-        roster.add(home.agents(), Source::Home);
+        roster.add(home.agents(), Source::Home, is_wanted);
         if let Some(workspace) = workspace {
             workspace.refresh();
             roster.withheld = workspace.problems();
             roster.is_lapsed = !workspace.is_trusted() && workspace.was_ever_trusted();
             if workspace.is_trusted() || roster.is_lapsed {
-                roster.add(workspace.folder("agents"), Source::Workspace);
+                roster.add(workspace.folder("agents"), Source::Workspace, is_wanted);
             }
         }
         roster
     }
 
-    fn add(&mut self, root: PathBuf, source: Source) {
-        for path in folder::children(&root) {
+    fn add(&mut self, root: PathBuf, source: Source, is_wanted: &dyn Fn(&Path) -> bool) {
+        for path in folder::children(&root).into_iter().filter(|path| is_wanted(path)) {
             let is_markdown =
                 path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
             let (name, file) = match path.is_dir() {

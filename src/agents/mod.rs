@@ -120,7 +120,7 @@ impl Agents {
 
     /// A token is not told which other agents there are.
     fn definition(&self, caller: &Caller, name: &str) -> Result<Definition> {
-        let found = self.roster(caller).get(name);
+        let found = Roster::find(&self.hub.home, self.workspace(caller).as_deref(), name);
         match self.admission(caller)(found.as_ref().map_or(name, |agent| &agent.name)) {
             true => found,
             false => Err(Objection::NotFound

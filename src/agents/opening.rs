@@ -233,6 +233,7 @@ impl Turn {
             .await?;
         match ruling.block {
             Some(reason) => {
+                self.task.forget_input().await?;
                 Err(Halt::new(Cause::Hook, format!("a hook blocked the input: {reason}")))
             }
             None => Ok([context, ruling.context].concat()),

@@ -3,7 +3,7 @@
 use super::consent::{Consent, Petition};
 use super::entry::Entry;
 use super::inquiry::Inquiry;
-use super::meta::{MetaTool, directory};
+use super::meta::{CALLS_AT_ONCE, MetaTool, directory};
 use super::road::Via;
 use super::{Reach, Session, View, bridge, schema};
 use crate::config::{Permissions, Profile, Rule};
@@ -139,6 +139,7 @@ impl View {
         mandator: &dyn Mandator,
         prefix: &str,
         key: Option<String>,
+        via: Via,
     ) -> Raw {
         let policy = &self.policy;
         let all = [&policy.home.permissions]
@@ -160,11 +161,13 @@ impl View {
                 all.clone().flat_map(list).flat_map(spelt).flatten(),
             ))
         };
+        let (own, at_once) = (mandator.lineage(), if via.is_in_code { CALLS_AT_ONCE } else { 1 });
         Raw::of(&Lineage {
+            tokens: own.tokens.map(|left| left / at_once),
             deny: texts(|rules| &rules.deny),
             ask: texts(|rules| &rules.ask),
             key,
-            ..mandator.lineage()
+            ..own
         })
     }
 

@@ -175,7 +175,7 @@ impl Session {
         let key = || inquiry.key.clone().filter(|_| !via.is_in_code);
         let lineage = mandator
             .filter(|_| tool.is_agent())
-            .map(|own| found.reach.view.lineage(own, &found.settings().prefix, key()));
+            .map(|own| found.reach.view.lineage(own, &found.settings().prefix, key(), via));
         let wants_handle = tool.is_own_agent && inquiry.takes_task(params, via);
         let errand = |is_approved| Errand {
             needs_legacy_task: tool.needs_legacy_task(),

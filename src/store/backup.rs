@@ -172,7 +172,11 @@ impl Staged {
             }
             files::transfer(&saved, &target)?;
         }
-        rustix::fs::sync();
+        // Copies that are not needed are much quicker to remove before they reach the disk.
+        _ = fs::remove_dir_all(&self.folder);
+        if !(self.differing.is_empty() && self.new.is_empty()) {
+            rustix::fs::sync();
+        }
         Ok(())
     }
 }

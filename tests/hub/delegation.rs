@@ -122,6 +122,25 @@ fn a_child_has_what_is_left_of_its_parents_tokens() {
 }
 
 #[test]
+fn children_that_run_side_by_side_share_what_is_left() {
+    let hub = Hub::new();
+    let one = json!(["agents__child", {"prompt": "help"}]);
+    let code = json!({"code": "await tools.agents__child({prompt: 'code'})"});
+    let steps = json!([calls(json!([one, one, one, one])), call("run_code", code), say("done")]);
+    let _model = hub.cast(&[
+        ("parent", "tools: [agents__child]\nmax_tokens: 1600000", steps),
+        ("child", "", json!([say("part")])),
+    ]);
+    hub.job(&["--agent", "parent"]);
+    let share = |child: &Value| {
+        let file = hub.read(&format!("tasks/{}.jsonl", child["taskId"].as_str().unwrap()));
+        let order: Value = file.lines().next().unwrap().parse().unwrap();
+        order["lineage"]["tokens"].as_u64().unwrap().div_ceil(100_000)
+    };
+    assert_eq!(Vec::from_iter(hub.tasks(&["--agent", "child"]).iter().map(share)), [1, 4, 4, 4, 4]);
+}
+
+#[test]
 fn cycles_and_depth_are_refused_across_hubs() {
     let (hub, far) = (Hub::new(), Hub::new());
     let near = hub.cast(&[

@@ -156,7 +156,12 @@ fn a_blocked_input_reaches_neither_the_model_nor_the_disk() {
         (&report["code"], &report["error"]),
         (&json!(5), &json!("a hook blocked the input: it has a password"))
     );
-    assert!(model.requests().is_empty() && hub.files_holding("the job").is_empty());
+    let detached = hub.detach("default", &[]);
+    assert_eq!(hub.run(&["tasks", "wait", &detached]).status.code(), Some(5));
+    assert!(!hub.ok(&["tasks"]).contains("the job"));
+    hub.ok(&["stop"]);
+    std::fs::remove_dir_all(hub.home.join("index")).unwrap();
+    assert_eq!((model.requests().len(), &*hub.files_holding("the job")), (0, ""));
 }
 
 #[test]

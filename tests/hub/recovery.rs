@@ -59,6 +59,23 @@ fn an_ask_is_put_again_and_a_parent_finds_its_child() {
 }
 
 #[test]
+fn the_time_that_a_task_ran_before_a_stop_counts() {
+    let hub = Hub::new();
+    let model = hub.cast(&[("a", "max_duration_seconds: 3600", json!([hub.held("never")]))]);
+    let id = hub.detach("a", &[]);
+    model.await_requests(1);
+    hub.ok(&["stop"]);
+    let file = format!("tasks/{id}.jsonl");
+    let begun_long_ago = |line: &str| match line.parse::<Value>().unwrap() {
+        line if line["status"] == "pending" => format!("{line}\n"),
+        line => format!("{}\n", with(line, json!({"at": "2020-01-01T00:00:00Z"}))),
+    };
+    let lines = String::from_iter(hub.read(&file).lines().map(begun_long_ago));
+    std::fs::write(hub.home.join(file), lines).unwrap();
+    assert_has(hub.task_when(&id, "failed")["error"].to_string(), &["time limit"]);
+}
+
+#[test]
 fn a_task_that_keeps_dying_is_given_up() {
     let hub = Hub::new();
     let model = hub.cast(&[("a", "", json!([hub.held("never")]))]);

@@ -9,6 +9,7 @@ use crate::wire::{Object, Raw};
 use anyhow::Result;
 use futures_util::future::{BoxFuture, join_all};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// In the `_meta` of a result that tells of a task: its usage so far.
 pub const SPENT_KEY: &str = "dev.khabot/usage";
@@ -111,7 +112,9 @@ impl Mandator for Task {
         Lineage {
             chain: self.order.lineage.chain.iter().cloned().chain([own]).collect(),
             parent: Some(self.id().into()),
-            tokens: self.max_tokens.get().map(|most| most.saturating_sub(self.spent().1.total())),
+            tokens: self.max_tokens.get().map(|most| {
+                most.saturating_sub(self.spent().1.total()) / self.siblings.load(Relaxed)
+            }),
             seconds: self.clock.left().map(|left| left.as_secs() + 1),
             is_unattended: !self.can_ask(),
             ..Lineage::default()

@@ -8,6 +8,7 @@ use crate::supervisor::{Caller, Origin};
 use crate::wire::Outbox;
 use anyhow::{Context, Result};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// It may be this task that brings the daemon down.
 const MAX_CRASHES: usize = 5;
@@ -84,14 +85,21 @@ impl Agents {
             return Ok(None);
         }
         let (mut order, mut report, mut crashes) = (None, Report::default(), 0);
+        let mut time_used = Duration::ZERO;
         let (writer, _) = self.tasks.resume(id, |line| {
+            let is_crash = matches!(
+                line.record,
+                Record::Status(Change { status: Status::Pending, error: Some(_), .. })
+            );
+            crashes += usize::from(is_crash);
+            // The note of a crash is the next daemon's, and nothing ran in between.
+            if report.summary.status == Status::Processing && !is_crash {
+                let since = line.at.duration_since(report.summary.updated_at);
+                time_used = time_used.saturating_add(since.try_into().unwrap_or_default());
+            }
             report.take(&line);
-            match line.record {
-                Record::Task(own) => order = Some(*own),
-                Record::Status(Change { status: Status::Pending, error: Some(_), .. }) => {
-                    crashes += 1
-                }
-                _ => {}
+            if let Record::Task(own) = line.record {
+                order = Some(*own);
             }
         })?;
         let Some(order) = order.filter(|_| !report.summary.status.is_over()) else {
@@ -102,8 +110,9 @@ impl Agents {
             return Ok(None);
         };
         let has_crashed = report.summary.status == Status::Processing;
-        let (task, cut_off) =
+        let (mut task, cut_off) =
             (Task::new(self, order, report.clone(), Arc::default()), Outbox::default());
+        task.time_used = time_used;
         _ = task.left_as.set(report);
         cut_off.close();
         (*task.ledger.writer.lock(), *task.line.lock()) = (Some(writer), Some(cut_off));

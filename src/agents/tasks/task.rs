@@ -17,7 +17,7 @@ use crate::telemetry::Span;
 use crate::wire::Outbox;
 use anyhow::Result;
 use parking_lot::Mutex;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -45,6 +45,10 @@ pub struct Task {
     pub(super) clock: Clock,
     pub(super) span: Mutex<Option<Box<Span>>>,
     pub(super) max_tokens: OnceLock<usize>,
+    /// How many children may be running side by side, and so share its tokens.
+    pub(in crate::agents) siblings: AtomicUsize,
+    /// Under earlier daemons.
+    pub(super) time_used: Duration,
     pub(super) loan: watch::Sender<Option<Arc<Environment>>>,
     /// Calls that run side by side ask one after the other.
     pub(super) asking: tokio::sync::Mutex<()>,
@@ -93,6 +97,8 @@ impl Task {
             clock,
             span,
             max_tokens,
+            siblings: AtomicUsize::new(1),
+            time_used: Duration::ZERO,
             loan,
             asking,
             reply,
@@ -255,6 +261,16 @@ impl Task {
         self.store(|| self.save(false)).await
     }
 
+    /// A hook has refused its input, which was stored for recovery before that.
+    pub(in crate::agents) async fn forget_input(&self) -> Result<()> {
+        self.state.send_modify(|report| report.summary.title.clear());
+        let ledger = self.ledger.clone();
+        blocking(move || {
+            ledger.writer.lock().iter_mut().try_for_each(|file| file.rewrite(Record::drop_input))
+        })
+        .await
+    }
+
     /// Saves what only a later daemon would need.
     pub(in crate::agents) async fn checkpoint(&self, is_durable: bool) -> Result<()> {
         if self.order.job.is_detached { self.store(|| self.save(is_durable)).await } else { Ok(()) }
@@ -262,7 +278,7 @@ impl Task {
 
     pub(in crate::agents) fn start_clock(&self, limits: &AgentSettings) {
         let inherited = self.order.lineage.seconds.map_or(Duration::MAX, Duration::from_secs);
-        self.clock.start(limits.max_duration.min(inherited));
+        self.clock.start(limits.max_duration.min(inherited).saturating_sub(self.time_used));
         limits
             .max_tokens
             .into_iter()

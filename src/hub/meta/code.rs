@@ -22,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_CALLS: usize = 1000;
-const CALLS_AT_ONCE: usize = 16;
+pub const CALLS_AT_ONCE: usize = 16;
 /// For each token. More wait their turn.
 const RUNS_AT_ONCE: usize = 8;
 const MAX_LOG: usize = 8 << 20;

@@ -8,6 +8,7 @@ mod json_path;
 mod reading;
 mod searching;
 
+pub use code::CALLS_AT_ONCE;
 pub use directory::directory;
 pub use searching::{Matches, ToolSummary};
 

@@ -20,7 +20,7 @@ static FILLED_IN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// This machine's paths, each with the name that it has in a recording.
-pub struct Places(Vec<(Regex, String, &'static str)>);
+pub struct Places(Vec<(String, &'static str)>);
 
 impl Places {
     pub fn new(workspace: &Path, home: &Path, user: Option<&str>) -> Self {
@@ -30,26 +30,26 @@ impl Places {
             (user, "<user home>"),
         ];
         let whole = |(path, name): (Option<&str>, _)| {
-            let path = path.filter(|path| path.len() > 1)?;
-            Some((
-                Regex::new(&format!(r"{}($|[^\w-])", regex::escape(path))).ok()?,
-                path.to_owned(),
-                name,
-            ))
+            Some((path.filter(|path| path.len() > 1)?.to_owned(), name))
         };
         let mut places = Vec::from_iter(all.into_iter().filter_map(whole));
-        places.sort_by_key(|(_, path, _)| std::cmp::Reverse(path.len()));
+        places.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
         Self(places)
     }
 
     pub fn named(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, (path, _, name)| {
-            path.replace_all(&text, |found: &Captures| format!("{name}{}", &found[1])).into()
+        let goes_on = |letter: char| letter.is_alphanumeric() || "_-".contains(letter);
+        self.0.iter().fold(text.into(), |text, (path, name)| {
+            let mut parts = text.split(path);
+            let first = parts.next().unwrap_or_default().to_owned();
+            parts.fold(first, |done, after| {
+                done + if after.starts_with(goes_on) { path } else { name } + after
+            })
         })
     }
 
     pub fn filled(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, (_, path, name)| text.replace(name, path))
+        self.0.iter().fold(text.into(), |text, (path, name)| text.replace(name, path))
     }
 }
 

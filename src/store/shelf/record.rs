@@ -256,10 +256,14 @@ impl Record {
 
     /// A task that will never be taken up again has its input only in its session, which a hook can keep it from.
     pub fn drop_needless_input(&mut self) {
-        if let Self::Task(order) = self
-            && !order.job.is_detached
-        {
-            (order.job.input, order.job.images) = Default::default();
+        if matches!(self, Self::Task(order) if !order.job.is_detached) {
+            self.drop_input();
+        }
+    }
+
+    pub fn drop_input(&mut self) {
+        if let Self::Task(order) = self {
+            (order.job.input, order.job.images, order.job.context) = Default::default();
         }
     }
 

@@ -1,6 +1,6 @@
 //! A file, while a turn or a task holds it. All of this waits for the disk.
 
-use super::record::Line;
+use super::record::{Line, Record};
 use super::{Hold, reading};
 use crate::platform::files;
 use anyhow::{Context, Result};
@@ -63,13 +63,20 @@ impl Writer {
         }
     }
 
+    /// For what should never have been stored.
+    pub fn rewrite(&mut self, change: impl Fn(&mut Record)) -> Result<()> {
+        let mut lines = Vec::new();
+        reading::each_line(&self.path, 0, |line| lines.push(line))?;
+        lines.iter_mut().for_each(|line| change(&mut line.record));
+        files::fill_durably(&self.path, |file| file.write_all(&encoded(&lines)?))?;
+        self.file = files::open_for_appending(&self.path)?;
+        self.hold.shelf.doubt_index();
+        Ok(())
+    }
+
     /// All of `lines` or none, and on disk when it returns if `is_durable`.
     pub fn append(&mut self, lines: &[Line], blobs: &[Vec<u8>], is_durable: bool) -> Result<()> {
-        let (shelf, mut bytes) = (&self.hold.shelf, Vec::new());
-        for line in lines {
-            serde_json::to_writer(&mut bytes, line)?;
-            bytes.push(b'\n');
-        }
+        let (shelf, bytes) = (&self.hold.shelf, encoded(lines)?);
         let _not_swept = shelf.sweeping.read();
         blobs.iter().try_for_each(|blob| shelf.blobs.put(blob))?;
         let length = self.file.metadata()?.len();
@@ -88,6 +95,15 @@ impl Writer {
         shelf.note_change(&self.hold.id);
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
+}
+
+fn encoded(lines: &[Line]) -> serde_json::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for line in lines {
+        serde_json::to_writer(&mut bytes, line)?;
+        bytes.push(b'\n');
+    }
+    Ok(bytes)
 }
 
 impl Drop for Writer {
