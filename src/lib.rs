@@ -36,6 +36,16 @@ mod config;
 
 mod platform;
 
+/// The parsers, for `fuzz/`.
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub use crate::agents::conversation::Conversation;
+    pub use crate::config::{Home, Reference, Rule, Template};
+    pub use crate::hub::{meta::json_path, schema};
+    pub use crate::store::shelf;
+    pub use crate::wire::{Message, Outline, Raw, lines};
+}
+
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Property tests run the same cases every time.

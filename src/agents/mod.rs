@@ -2,7 +2,7 @@
 
 mod calls;
 mod compaction;
-mod conversation;
+pub mod conversation;
 mod definition;
 mod event;
 mod journal;

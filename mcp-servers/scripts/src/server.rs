@@ -71,6 +71,11 @@ impl Server {
         }))
     }
 
+    pub fn tools(&self) -> Vec<Tool> {
+        self.reload();
+        self.0.served.lock().tools.clone()
+    }
+
     pub async fn serve_stdio(self) -> anyhow::Result<()> {
         let reloading = async {
             while self.0.folder.is_some() {
@@ -164,9 +169,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        self.reload();
         let ttl = if self.0.folder.is_some() { 0 } else { FIXED_LIST_TTL };
-        Ok(ListToolsResult::with_all_items(self.0.served.lock().tools.clone()).with_ttl_ms(ttl))
+        Ok(ListToolsResult::with_all_items(self.tools()).with_ttl_ms(ttl))
     }
 
     async fn call_tool(

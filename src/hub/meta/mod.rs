@@ -4,7 +4,7 @@ mod arguments;
 mod code;
 mod cutting;
 mod directory;
-mod json_path;
+pub mod json_path;
 mod reading;
 mod searching;
 

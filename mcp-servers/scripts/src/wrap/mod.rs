@@ -38,8 +38,8 @@ impl Draft {
         let mut fallback = None;
         if let Some(path) = path.as_ref().filter(|_| fixed.is_empty()) {
             ensure!(path.is_file(), "{first} is not a file");
-            match forms::read(&Entry { name: name.clone(), ..Entry::at(path.clone()) }) {
-                Ok(script) => return Self::of_script(name, path, script),
+            match Self::of_script(name.clone(), path) {
+                Ok(draft) => return Ok(draft),
                 Err(problem) => fallback = problem.to_string().lines().next().map(String::from),
             }
         }
@@ -52,12 +52,19 @@ impl Draft {
         };
         let words: Vec<_> = words.iter().map(anchored).collect();
         let program = path.map_or(Program::Named(first.clone(), PathBuf::new()), Program::File);
-        let command = help::parse(&help_text(&program, &words[1..]).await?, &words)?;
-        let tools = command_line::tools(&name, &[command], 0, true);
-        Ok(Self { manifest: manifest(&words, &tools), name, fallback, link: None })
+        let help = help_text(&program, &words[1..]).await?;
+        Ok(Self { fallback, ..Self::of_help(name, &words, &help)? })
     }
 
-    fn of_script(name: String, path: &Path, script: crate::script::Script) -> Result<Self> {
+    /// `words` are the command that printed `help`.
+    pub fn of_help(name: String, words: &[String], help: &str) -> Result<Self> {
+        let tools = command_line::tools(&name, &[help::parse(help, words)?], 0, true);
+        Ok(Self { manifest: manifest(words, &tools), name, fallback: None, link: None })
+    }
+
+    /// It reads the script, and runs nothing.
+    pub fn of_script(name: String, path: &Path) -> Result<Self> {
+        let script = forms::read(&Entry { name: name.clone(), ..Entry::at(path.into()) })?;
         let is_module =
             script.tools.iter().any(|tool| matches!(tool.invocation, Invocation::Function(_)));
         if is_module {
