@@ -191,16 +191,7 @@ fn first_kept(messages: &[Message], carried: usize, room: usize) -> usize {
 }
 
 fn entry(message: &Message) -> String {
-    let author = match message.role {
-        Role::User => "user".into(),
-        Role::Assistant => "agent".into(),
-        Role::Reminder => "khabot".into(),
-        Role::Tool => format!(
-            "{} of {}",
-            if message.is_error { "error" } else { "result" },
-            message.tool.as_deref().unwrap_or_default()
-        ),
-    };
+    let author = crate::models::author(message);
     let calls = message.calls.iter().map(|call| {
         format!("\ncalls {} {}", call.name, shortened(&call.arguments.to_string(), 500))
     });

@@ -56,11 +56,10 @@ impl Agents {
     async fn model_for(
         &self,
         caller: &Caller,
-        agent: &Definition,
-        chosen: Option<&String>,
+        wanted: Option<&String>,
     ) -> Result<(Box<dyn Model>, Vec<String>)> {
         self.hub.settings_fault().map_or(Ok(()), |fault| Err(anyhow!(fault)))?;
-        let (supervisor, wanted) = (&self.hub.supervisor, chosen.or(agent.settings.model.as_ref()));
+        let supervisor = &self.hub.supervisor;
         self.models
             .open(
                 wanted.map(String::as_str),
@@ -74,11 +73,9 @@ impl Agents {
     /// Says whom a job would be given to, or why it could not begin.
     pub async fn check(&self, caller: &Caller, job: &Job) -> Result<String> {
         let agent = self.roster(caller).get(job.agent.as_deref().unwrap_or(DEFAULT_AGENT))?;
-        Ok(format!(
-            "{} on {}",
-            agent.name,
-            self.model_for(caller, &agent, job.model.as_ref()).await?.0.name()
-        ))
+        let (model, _) =
+            self.model_for(caller, job.model.as_ref().or(agent.settings.model.as_ref())).await?;
+        Ok(format!("{} on {}", agent.name, model.name()))
     }
 
     /// One question to a model, with no tools and no session.
@@ -89,11 +86,7 @@ impl Agents {
         system: &str,
         question: String,
     ) -> Result<String> {
-        let (settings, supervisor) = (self.trusted_settings(caller), &self.hub.supervisor);
-        let (model, _) = self
-            .models
-            .open(model.as_deref(), [&settings, &supervisor.settings()], supervisor, caller)
-            .await?;
+        let (model, _) = self.model_for(caller, model.as_ref()).await?;
         let request = Request {
             system,
             tools: &[],
@@ -119,7 +112,7 @@ impl Agents {
         let chosen = order.job.model.as_ref().or(journal.conversation.model.as_ref());
         let (model, secrets) = match task.track.as_ref().and_then(Track::player) {
             Some(player) => (player, Vec::new()),
-            None => self.model_for(&caller, &agent, chosen).await?,
+            None => self.model_for(&caller, chosen.or(agent.settings.model.as_ref())).await?,
         };
         let model = task.track.iter().fold(model, |model, track| track.recorder(model));
         task.secrets.add(secrets);

@@ -2,7 +2,7 @@
 
 use super::{Consent, Format, control_client, output};
 use crate::api::control::ControlApiClient;
-use crate::config::{Home, SettingsFile};
+use crate::config::{Home, Settings};
 use crate::daemon::Lock;
 use crate::platform::files::transfer;
 use crate::store::Vault;
@@ -108,10 +108,7 @@ pub async fn restore(home: &Home, Restore { file, consent, format }: Restore) ->
         )?;
     }
     output::note(format_args!("Restored {}.", file.display()));
-    let mut settings = SettingsFile::new(home.settings());
-    if settings.reload()
-        && settings.good.is_some_and(|settings| settings.retention.delete_after.is_some())
-    {
+    if Settings::of(home).retention.delete_after.is_some() {
         output::note(
             "warning: `deleteAfterDays` is set, and applies to these sessions too when the daemon starts",
         );

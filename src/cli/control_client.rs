@@ -1,15 +1,23 @@
 //! jsonrpsee's client, on the daemon's socket.
 
 use super::connect::{self, Connection};
+use crate::api::control::NEEDS_CONFIRMATION;
 use crate::config::Home;
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use jsonrpsee::core::client::{
-    self, Client, ClientBuilder, ReceivedMessage, TransportReceiverT, TransportSenderT,
+    self, BatchResponse, ClientBuilder, ClientT, Error, ReceivedMessage, Subscription,
+    SubscriptionClientT, TransportReceiverT, TransportSenderT,
 };
+use jsonrpsee::core::params::BatchRequestBuilder;
+use jsonrpsee::core::traits::ToRpcParams;
+use serde::de::DeserializeOwned;
 use std::io;
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+
+/// Its errors are in the daemon's own words, without jsonrpsee's around them.
+pub struct Client(client::Client);
 
 pub fn or_start(home: &Home) -> Result<Client> {
     on(connect::or_start(home, None)?)
@@ -26,17 +34,63 @@ fn on(Connection { socket, .. }: Connection) -> Result<Client> {
     let builder = ClientBuilder::new().request_timeout(Duration::from_secs(30 * 24 * 3600));
     // A turn's events pile up while its user is asked something, and none may be dropped.
     let builder = builder.max_buffer_capacity_per_subscription(1 << 24);
-    Ok(builder.build_with_tokio(Sender(output), Receiver(BufReader::new(input).lines())))
+    Ok(Client(builder.build_with_tokio(Sender(output), Receiver(BufReader::new(input).lines()))))
 }
 
-/// The daemon's own words, without jsonrpsee's around them.
-pub fn explain(error: client::Error) -> anyhow::Error {
-    match error {
-        client::Error::Call(error) => anyhow!("{}", error.message()),
-        client::Error::RestartNeeded(_) => {
-            anyhow!("the daemon stopped before it answered, so the outcome is unknown")
+fn explain(error: Error) -> Error {
+    Error::Transport(match error {
+        Error::Call(error) if error.code() != NEEDS_CONFIRMATION => error.message().into(),
+        Error::RestartNeeded(_) => {
+            "the daemon stopped before it answered, so the outcome is unknown".into()
         }
-        error => error.into(),
+        other => return other,
+    })
+}
+
+impl Client {
+    pub async fn on_disconnect(&self) {
+        self.0.on_disconnect().await;
+    }
+}
+
+type Answer<T> = Result<T, Error>;
+
+impl ClientT for Client {
+    async fn request<R: DeserializeOwned, P: ToRpcParams + Send>(
+        &self,
+        method: &str,
+        params: P,
+    ) -> Answer<R> {
+        self.0.request(method, params).await.map_err(explain)
+    }
+
+    async fn notification<P: ToRpcParams + Send>(&self, method: &str, params: P) -> Answer<()> {
+        self.0.notification(method, params).await.map_err(explain)
+    }
+
+    async fn batch_request<'a, R: DeserializeOwned + std::fmt::Debug + 'a>(
+        &self,
+        batch: BatchRequestBuilder<'a>,
+    ) -> Answer<BatchResponse<'a, R>> {
+        self.0.batch_request(batch).await.map_err(explain)
+    }
+}
+
+impl SubscriptionClientT for Client {
+    async fn subscribe<'a, N: DeserializeOwned, P: ToRpcParams + Send>(
+        &self,
+        begin: &'a str,
+        params: P,
+        end: &'a str,
+    ) -> Answer<Subscription<N>> {
+        self.0.subscribe(begin, params, end).await.map_err(explain)
+    }
+
+    async fn subscribe_to_method<N: DeserializeOwned>(
+        &self,
+        method: &str,
+    ) -> Answer<Subscription<N>> {
+        self.0.subscribe_to_method(method).await.map_err(explain)
     }
 }
 

@@ -1,6 +1,6 @@
 //! `khabot login` and `khabot logout`. The daemon does the OAuth; this end meets the browser.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::{Format, Place, output, success_if};
 use crate::api::control::AccessApiClient;
 use crate::config::Home;
@@ -41,14 +41,12 @@ pub async fn login(
     Args { server, no_browser, place, format }: Args,
 ) -> Result<ExitCode> {
     let (client, origin) = (control_client::or_start(home)?, place.origin()?);
-    let port =
-        client.callback_port(origin.clone(), server.clone()).await.map_err(explain)?.unwrap_or(0);
+    let port = client.callback_port(origin.clone(), server.clone()).await?.unwrap_or(0);
     let listener = TcpListener::bind(("127.0.0.1", port))
         .await
         .with_context(|| format!("cannot listen on port {port}"))?;
     let redirect = Url::parse(&format!("http://{}/callback", listener.local_addr()?))?;
-    let (id, page) =
-        client.begin_login(origin, server.clone(), redirect.to_string()).await.map_err(explain)?;
+    let (id, page) = client.begin_login(origin, server.clone(), redirect.to_string()).await?;
     output::note(format_args!(
         "Log in to `{server}` at:\n\n  {page}\n\nIf the browser is on another machine, paste here the address that it ends up at."
     ));
@@ -64,7 +62,7 @@ pub async fn login(
             parameter(&callback, "error_description").unwrap_or_default()
         );
     }
-    let started = client.finish_login(id, callback.into()).await.map_err(explain)?;
+    let started = client.finish_login(id, callback.into()).await?;
     match &started.error {
         _ if format.json => output::json(&started)?,
         None => output::note(format_args!(
@@ -77,10 +75,7 @@ pub async fn login(
 }
 
 pub async fn logout(home: &Home, Logout { server, place }: Logout) -> Result<ExitCode> {
-    control_client::or_start(home)?
-        .logout(place.origin()?, server.clone())
-        .await
-        .map_err(explain)?;
+    control_client::or_start(home)?.logout(place.origin()?, server.clone()).await?;
     output::note(format_args!("Forgot the login to `{server}`."));
     Ok(ExitCode::SUCCESS)
 }

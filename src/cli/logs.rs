@@ -1,7 +1,7 @@
 //! `khabot logs`. It reads the files, so it works with no daemon.
 
 use super::{Format, output};
-use crate::config::{Home, SettingsFile, did_you_mean};
+use crate::config::{Home, Settings, did_you_mean};
 use crate::store::LogFile;
 use anyhow::{Result, ensure};
 use std::fs::File;
@@ -62,9 +62,7 @@ pub fn run(home: &Home, args: &Args) -> Result<ExitCode> {
 }
 
 fn server_log(home: &Home, server: &str) -> Result<PathBuf> {
-    let mut settings = SettingsFile::new(home.settings());
-    settings.reload();
-    let settings = settings.good.unwrap_or_default();
+    let settings = Settings::of(home);
     let (path, names) =
         (home.server_log(server), settings.servers.iter().map(|known| known.name.as_str()));
     let is_known = path.exists() || names.clone().any(|name| name == server);

@@ -26,7 +26,7 @@ mod wrap;
 
 use crate::config::{Environment, Home};
 use crate::platform::keeper;
-use crate::supervisor::Origin;
+use crate::supervisor::{Caller, Origin};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, CommandFactory, Parser};
 use std::io::IsTerminal;
@@ -175,6 +175,16 @@ impl Place {
             folder: std::env::current_dir().ok().filter(|folder| folder.to_str().is_some()),
             environment: Environment::of_this_process().into(),
         })
+    }
+}
+
+fn note_scratch(home: &Home, origin: &Origin, who_works: &str) {
+    if Caller::owner(origin.clone()).workspace.is_none() {
+        let scratch = home.scratch();
+        output::note(format_args!(
+            "note: this is no project folder, so {who_works} in {}",
+            scratch.display()
+        ));
     }
 }
 

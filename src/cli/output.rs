@@ -52,12 +52,13 @@ pub fn note(text: impl Display) {
     _ = writeln!(std::io::stderr(), "{}", inert(&text.to_string()));
 }
 
-pub fn warnings(problems: &[String]) {
-    problems.iter().for_each(|problem| note(format_args!("warning: {problem}")));
+pub fn warnings(problems: impl IntoIterator<Item: Display>) {
+    problems.into_iter().for_each(|problem| note(format_args!("warning: {problem:#}")));
 }
 
 /// Prints rows in columns.
-pub fn table<const N: usize>(rows: &[[String; N]]) -> Result<()> {
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+    let rows = Vec::from_iter(rows);
     let widths: [usize; N] =
         std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
     let padded = |row: &[String; N]| {

@@ -1,6 +1,6 @@
 //! `khabot approve` and `khabot trust`: each shows a change, and takes the user's yes to it.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::{Consent, Format, Place, output};
 use crate::api::control::AccessApiClient;
 use crate::config::Home;
@@ -39,7 +39,7 @@ pub async fn approve(
     Approve { server, consent, place, format }: Approve,
 ) -> Result<ExitCode> {
     let (client, origin) = (control_client::or_start(home)?, place.origin()?);
-    let changes = client.changes(origin.clone(), server).await.map_err(explain)?;
+    let changes = client.changes(origin.clone(), server).await?;
     if format.json {
         output::json(&json!({"changes": changes}))?;
     }
@@ -57,10 +57,7 @@ pub async fn approve(
     consent.require(&format!("Approve {count}?"))?;
     for of_one_server in changes.chunk_by(|a, b| a.server == b.server) {
         let fingerprints = of_one_server.iter().map(|change| change.fingerprint.clone()).collect();
-        client
-            .approve(origin.clone(), of_one_server[0].server.clone(), fingerprints)
-            .await
-            .map_err(explain)?;
+        client.approve(origin.clone(), of_one_server[0].server.clone(), fingerprints).await?;
     }
     output::note(format_args!("Approved {count}."));
     Ok(ExitCode::SUCCESS)
@@ -73,11 +70,11 @@ pub async fn trust(
     let (client, origin) = (control_client::or_start(home)?, place.origin()?);
     if revoke {
         let workspace = Caller::owner(origin).folder(home);
-        client.trust(workspace.clone(), None, None).await.map_err(explain)?;
+        client.trust(workspace.clone(), None, None).await?;
         output::note(format_args!("{} is not trusted.", workspace.display()));
         return Ok(ExitCode::SUCCESS);
     }
-    let review = client.review(origin).await.map_err(explain)?;
+    let review = client.review(origin).await?;
     let folder = review.workspace.display().to_string();
     if format.json {
         output::json(&review)?;
@@ -91,10 +88,7 @@ pub async fn trust(
         consent.require(&format!(
             "Trust {folder}? Servers will run there as soon as an editor opens it."
         ))?;
-        client
-            .trust(review.workspace, Some(review.settings), Some(review.scripts))
-            .await
-            .map_err(explain)?;
+        client.trust(review.workspace, Some(review.settings), Some(review.scripts)).await?;
     }
     output::note(format_args!("{folder} is trusted."));
     Ok(ExitCode::SUCCESS)

@@ -1,6 +1,6 @@
 //! `khabot schedules`.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::output;
 use super::shelf::local;
 use crate::api::control::SchedulesApiClient;
@@ -38,7 +38,7 @@ pub async fn run(home: &Home, Args { command, json }: Args) -> Result<ExitCode> 
     let client = control_client::or_start(home)?;
     let (report, has_history) = match command.unwrap_or(Command::List) {
         Command::List => {
-            let schedules = client.schedules().await.map_err(explain)?;
+            let schedules = client.schedules().await?;
             match &schedules[..] {
                 _ if json => output::json(&serde_json::json!({"schedules": schedules}))?,
                 [] => output::note(format_args!(
@@ -50,19 +50,19 @@ pub async fn run(home: &Home, Args { command, json }: Args) -> Result<ExitCode> 
             return Ok(ExitCode::SUCCESS);
         }
         Command::Trigger { name } => {
-            let task = client.trigger(name).await.map_err(explain)?;
+            let task = client.trigger(name).await?;
             return super::agent::tasks::announce(&task, json);
         }
         Command::Show { name } => (client.schedule(name).await, true),
         Command::Start { name } => (client.switch(name, true).await, false),
         Command::Stop { name } => (client.switch(name, false).await, false),
     };
-    let report = report.map_err(explain)?;
+    let report = report?;
     if json {
         output::json(&report)?;
     } else {
         print(std::slice::from_ref(&report))?;
-        output::table(&Vec::from_iter(report.history.iter().filter(|_| has_history).map(row)))?;
+        output::table(report.history.iter().filter(|_| has_history).map(row))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -72,7 +72,7 @@ fn word(verdict: Verdict) -> String {
 }
 
 fn print(schedules: &[ScheduleReport]) -> Result<()> {
-    output::table(&Vec::from_iter(schedules.iter().cloned().map(|schedule| {
+    output::table(schedules.iter().cloned().map(|schedule| {
         let next =
             schedule.next_tick.map_or("stopped".into(), |time| format!("next {}", local(time)));
         let last = schedule
@@ -88,11 +88,11 @@ fn print(schedules: &[ScheduleReport]) -> Result<()> {
             next,
             last,
         ]
-    })))?;
+    }))?;
     let faults = schedules.iter().filter_map(|schedule| {
         Some(format!("schedule `{}`: {}", schedule.name, schedule.error.as_ref()?))
     });
-    output::warnings(&Vec::from_iter(faults));
+    output::warnings(faults);
     Ok(())
 }
 

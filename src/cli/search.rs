@@ -1,6 +1,6 @@
 //! `khabot search`.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::{Format, Place, output, tools};
 use crate::api::control::{ControlApiClient, SearchRequest};
 use crate::config::Home;
@@ -38,8 +38,8 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
     let (client, origin) = (control_client::or_start(home)?, place.origin()?);
     if let Some(folder) = folder.filter(|_| query.is_empty() && server.is_none()) {
         // Learning the catalog and asking after the index are what start the indexing.
-        client.tools(origin, None, None).await.map_err(explain)?;
-        let status = client.status().await.map_err(explain)?.search;
+        client.tools(origin, None, None).await?;
+        let status = client.status().await?.search;
         if format.json {
             output::json(&status)?;
         }
@@ -50,7 +50,7 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let request = SearchRequest { query: query.join(" "), server, limit, profile };
-    let matches = client.search(origin, request).await.map_err(explain)?;
+    let matches = client.search(origin, request).await?;
     if format.json {
         output::json(&matches)?;
     } else {

@@ -1,6 +1,6 @@
 //! `khabot secret`. A value is never an argument, which other users and the shell's history see.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::{Format, output};
 use crate::api::control::{AccessApiClient, Secret};
 use crate::config::Home;
@@ -31,24 +31,21 @@ pub async fn run(home: &Home, command: Command) -> Result<ExitCode> {
     match command {
         Command::Set { name } => {
             let value = read_value(&name)?;
-            let secret =
-                control_client::or_start(home)?.set_secret(name, value).await.map_err(explain)?;
+            let secret = control_client::or_start(home)?.set_secret(name, value).await?;
             output::note(format_args!(
                 "Stored in {}. Use it in the settings as ${{secret:{}}}.",
                 place(&secret),
                 secret.name
             ));
         }
-        Command::List(format) => {
-            match control_client::or_start(home)?.secrets().await.map_err(explain)? {
-                secrets if format.json => output::json(&serde_json::json!({"secrets": secrets}))?,
-                secrets => output::table(&Vec::from_iter(
-                    secrets.iter().map(|secret| [secret.name.clone(), place(secret)]),
-                ))?,
+        Command::List(format) => match control_client::or_start(home)?.secrets().await? {
+            secrets if format.json => output::json(&serde_json::json!({"secrets": secrets}))?,
+            secrets => {
+                output::table(secrets.iter().map(|secret| [secret.name.clone(), place(secret)]))?
             }
-        }
+        },
         Command::Remove { name } => {
-            control_client::or_start(home)?.remove_secret(name.clone()).await.map_err(explain)?;
+            control_client::or_start(home)?.remove_secret(name.clone()).await?;
             output::note(format_args!("Deleted the secret `{name}`."));
         }
     }

@@ -1,6 +1,6 @@
 //! `khabot add`, `remove` and `restart`.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::{Format, Place, output, success_if};
 use crate::api::control::{ControlApiClient, Started};
 use crate::config::Home;
@@ -105,8 +105,7 @@ impl Add {
 
 pub async fn add(home: &Home, args: Add) -> Result<ExitCode> {
     let (origin, entry) = (args.place.origin()?, args.entry()?);
-    let added =
-        control_client::or_start(home)?.add(origin, args.name, entry).await.map_err(explain)?;
+    let added = control_client::or_start(home)?.add(origin, args.name, entry).await?;
     let (name, needs_login) =
         (&added.name, added.error.as_ref().is_some_and(|error| error.contains(NEEDS_LOGIN)));
     match &added.error {
@@ -127,7 +126,7 @@ pub async fn add(home: &Home, args: Add) -> Result<ExitCode> {
 }
 
 pub async fn remove(home: &Home, Remove { name, format }: Remove) -> Result<ExitCode> {
-    control_client::or_start(home)?.remove(name.clone()).await.map_err(explain)?;
+    control_client::or_start(home)?.remove(name.clone()).await?;
     match format.json {
         true => output::json(&json!({"removed": name}))?,
         false => output::note(format_args!(
@@ -138,8 +137,7 @@ pub async fn remove(home: &Home, Remove { name, format }: Remove) -> Result<Exit
 }
 
 pub async fn restart(home: &Home, Restart { name, place, format }: Restart) -> Result<ExitCode> {
-    let restarted =
-        control_client::or_start(home)?.restart(place.origin()?, name).await.map_err(explain)?;
+    let restarted = control_client::or_start(home)?.restart(place.origin()?, name).await?;
     if format.json {
         output::json(&json!({"servers": restarted}))?;
     }

@@ -1,6 +1,6 @@
 //! `khabot sessions`. Transcripts only grow, so they are read here, whatever their size.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::output;
 use super::shelf::{self, Chosen, Filters, local};
 use crate::api::control::RecordsApiClient;
@@ -66,7 +66,7 @@ pub async fn run(home: &Home, Args { command, filters }: Args) -> Result<ExitCod
         Command::Show { id, last } => (id, last, Form::Markdown),
         Command::Export { id, format } => (id, None, format),
     };
-    let (summary, path) = client.session(id).await.map_err(explain)?;
+    let (summary, path) = client.session(id).await?;
     print(&summary, &path, last, if json { Form::Json } else { form })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -99,7 +99,7 @@ fn print(summary: &Summary, path: &Path, last: Option<usize>, form: Form) -> Res
     };
     match last {
         Some(count) => reading::tail(path, count)?.into_iter().for_each(show),
-        None => output::warnings(reading::each_line(path, 0, show)?.warning(path).as_slice()),
+        None => output::warnings(reading::each_line(path, 0, show)?.warning(path)),
     }
     shown?;
     if form == Form::Json { output::line("\n]}") } else { Ok(()) }

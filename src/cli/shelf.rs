@@ -1,12 +1,11 @@
 //! What `khabot sessions` and `khabot tasks` share: listing, archiving and pruning.
 
-use super::control_client::explain;
 use super::{Consent, Place, output, success_if};
 use crate::api::control::RecordsApiClient;
+use crate::cli::control_client::Client;
 use crate::store::shelf::{Query, Selection, Status, Subject, Summary, Tidying};
 use anyhow::{Result, anyhow, ensure};
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
-use jsonrpsee::core::client::Client;
 use serde_json::json;
 use std::process::ExitCode;
 
@@ -84,10 +83,8 @@ impl Filters {
 }
 
 pub async fn list(client: &Client, subject: Subject, filters: Filters) -> Result<ExitCode> {
-    let (json, page) = (
-        filters.json,
-        client.list(Place::default().origin()?, subject, filters.query()).await.map_err(explain)?,
-    );
+    let (json, page) =
+        (filters.json, client.list(Place::default().origin()?, subject, filters.query()).await?);
     let row = |found: &Summary| {
         let status =
             format!("{}{}", found.status.name(), if found.is_archived { ", archived" } else { "" });
@@ -110,7 +107,7 @@ pub async fn list(client: &Client, subject: Subject, filters: Filters) -> Result
             output::note(format_args!("There are no such {}s.", subject.name()))
         }
         more => {
-            output::table(&Vec::from_iter(page.items.iter().map(row)))?;
+            output::table(page.items.iter().map(row))?;
             more.iter()
                 .for_each(|cursor| output::note(format_args!("For more, add --cursor {cursor}")));
         }
@@ -132,7 +129,7 @@ pub async fn tidy(
     );
     ensure!(ids.is_empty() || query == Query::default(), "give ids or filters, not both");
     let selection = Selection { ids, query, idle_since: older_than, ..Selection::default() };
-    let chosen = client.select(subject, tidying, selection.clone()).await.map_err(explain)?;
+    let chosen = client.select(subject, tidying, selection.clone()).await?;
     if dry_run {
         if json {
             output::json(&json!({format!("{noun}s"): chosen}))?
@@ -146,7 +143,7 @@ pub async fn tidy(
             .map_or(String::new(), |time| format!(", last active before {},", local(time)));
         consent.require(&format!("Delete {}{age} for good?", output::count(chosen.len(), noun)))?;
     }
-    let tidied = client.tidy(subject, tidying, selection).await.map_err(explain)?;
+    let tidied = client.tidy(subject, tidying, selection).await?;
     if json {
         output::json(&json!({format!("{noun}s"): tidied.ids, "problems": tidied.problems}))?;
     }

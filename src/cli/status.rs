@@ -1,6 +1,6 @@
 //! `khabot status` and `khabot stop`. Neither starts a daemon.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::{Format, output};
 use crate::api::control::ControlApiClient;
 use crate::config::{Home, SettingsFile};
@@ -15,7 +15,7 @@ const NOT_RUNNING: u8 = 3;
 
 pub async fn show(home: &Home, format: &Format) -> Result<ExitCode> {
     let Some(client) = control_client::if_running(home)? else { return show_stopped(home, format) };
-    let status = client.status().await.map_err(explain)?;
+    let status = client.status().await?;
     if format.json {
         output::json(&status)?;
         return Ok(ExitCode::SUCCESS);
@@ -26,7 +26,7 @@ pub async fn show(home: &Home, format: &Format) -> Result<ExitCode> {
         status.version, status.url, status.pid
     ))?;
     output::line(describe(&status.search))?;
-    output::table(&status.servers.iter().map(row).collect::<Vec<_>>())?;
+    output::table(status.servers.iter().map(row))?;
     if status.servers.is_empty() {
         output::note("It has no servers. Add one with `khabot add`.");
     }

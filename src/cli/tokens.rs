@@ -1,6 +1,6 @@
 //! `khabot token`.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::{Format, Place, output};
 use crate::api::control::AccessApiClient;
 use crate::config::{Home, Limits, Profile};
@@ -73,7 +73,7 @@ pub async fn run(home: &Home, command: Command) -> Result<ExitCode> {
             let workspace = Place { workspace }.origin()?.workspace;
             let token =
                 Token { name: name.clone(), profile, workspace, created: None, expires, limits };
-            let secret = client.create_token(token).await.map_err(explain)?;
+            let secret = client.create_token(token).await?;
             if format.json {
                 output::json(&json!({"name": name, "token": secret}))
             } else {
@@ -81,12 +81,12 @@ pub async fn run(home: &Home, command: Command) -> Result<ExitCode> {
             }?;
             output::note("Keep it now: khabot stores only its hash.");
         }
-        Command::List(format) => match client.tokens().await.map_err(explain)? {
+        Command::List(format) => match client.tokens().await? {
             tokens if format.json => output::json(&json!({"tokens": tokens}))?,
-            tokens => output::table(&Vec::from_iter(tokens.iter().map(row)))?,
+            tokens => output::table(tokens.iter().map(row))?,
         },
         Command::Revoke { name } => {
-            client.revoke_token(name.clone()).await.map_err(explain)?;
+            client.revoke_token(name.clone()).await?;
             output::note(format_args!("Revoked `{name}`."));
         }
     }

@@ -1,11 +1,11 @@
 //! `khabot tools` and `khabot call`.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::{Consent, Format, Place, output, success_if};
 use crate::api::control::{ControlApiClient, ExposureCost, NEEDS_CONFIRMATION, Tools};
 use crate::config::Home;
 use crate::hub::ToolSummary;
-use crate::supervisor::Caller;
+
 use crate::wire::{MAX_FRAME, Raw, too_large};
 use anyhow::{Context, Result, ensure};
 use jsonrpsee::core::client::Error;
@@ -40,10 +40,7 @@ pub struct Call {
 }
 
 pub async fn list(home: &Home, List { server, profile, place, format }: List) -> Result<ExitCode> {
-    let listed = control_client::or_start(home)?
-        .tools(place.origin()?, server, profile)
-        .await
-        .map_err(explain)?;
+    let listed = control_client::or_start(home)?.tools(place.origin()?, server, profile).await?;
     if format.json {
         output::json(&listed)?;
     } else {
@@ -61,7 +58,7 @@ pub async fn list(home: &Home, List { server, profile, place, format }: List) ->
 }
 
 pub fn show(tools: &[ToolSummary]) -> Result<()> {
-    output::table(&Vec::from_iter(tools.iter().map(|tool| [tool.name.clone(), summary(tool)])))
+    output::table(tools.iter().map(|tool| [tool.name.clone(), summary(tool)]))
 }
 
 fn show_costs(Tools { servers, exposure, .. }: &Tools) -> Result<()> {
@@ -76,7 +73,7 @@ fn show_costs(Tools { servers, exposure, .. }: &Tools) -> Result<()> {
         ]
     });
     output::line("")?;
-    output::table(&Vec::from_iter(rows))?;
+    output::table(rows)?;
     let ExposureCost { profile, exposure, tools, tokens, saved_tokens } = exposure;
     let (exposure, tools) = (format!("{exposure:?}").to_lowercase(), output::count(*tools, "tool"));
     let saving =
@@ -109,12 +106,7 @@ pub async fn call(
         }
     }
     let origin = place.origin()?;
-    if Caller::owner(origin.clone()).workspace.is_none() {
-        output::note(format_args!(
-            "note: this is no project folder, so servers run in {}",
-            home.scratch().display()
-        ));
-    }
+    super::note_scratch(home, &origin, "servers run");
     let client = control_client::or_start(home)?;
     let call = |confirmed| {
         client.call(
@@ -131,8 +123,7 @@ pub async fn call(
             call(true).await
         }
         outcome => outcome,
-    };
-    let result = result.map_err(explain)?;
+    }?;
     let is_error = result.has_flag("isError");
     match readable(&result) {
         _ if format.json => output::line(result.text())?,

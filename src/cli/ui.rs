@@ -1,6 +1,6 @@
 //! `khabot ui`.
 
-use super::control_client::{self, explain};
+use super::control_client;
 use super::{Format, Place, login, output};
 use crate::api::control::DashboardApiClient;
 use crate::config::Home;
@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, Args { no_browser, place, format }: Args) -> Result<ExitCode> {
-    let link = control_client::or_start(home)?.invite(place.origin()?).await.map_err(explain)?;
+    let link = control_client::or_start(home)?.invite(place.origin()?).await?;
     if format.json {
         output::json(&serde_json::json!({"url": link}))?;
     } else {

@@ -1,7 +1,7 @@
 //! `khabot wrap`: makes a tool of a script or a program, wherever that is.
 
 use super::{Consent, Format, output};
-use crate::config::{Home, SettingsFile};
+use crate::config::{Home, Settings};
 use anyhow::{Result, ensure};
 use khabot_scripts::{Draft, Listing};
 use std::process::ExitCode;
@@ -24,10 +24,9 @@ pub async fn run(home: &Home, Args { words, name, consent, format }: Args) -> Re
     let draft = Draft::of(&words, name).await?;
     let name = &draft.name;
     home.furnish()?;
-    let mut settings = SettingsFile::new(home.settings());
-    settings.reload();
+
     let is_taken = Listing::of(&home.tools()).entries.iter().any(|entry| entry.name == *name)
-        || settings.good.is_some_and(|good| good.servers.iter().any(|server| server.name == *name));
+        || Settings::of(home).servers.iter().any(|server| server.name == *name);
     ensure!(
         !is_taken,
         "there is already a script or a server called `{name}`\nhint: choose another with --name"

@@ -1,12 +1,12 @@
 //! Changes to `settings.json` that leave the user's comments and layout as they are.
 
-use super::reader::same_key;
 pub use super::reader::syntax;
 use super::settings::SERVERS_KEYS;
 use super::{Problem, Settings, did_you_mean, file};
 use crate::platform::files;
 use anyhow::{Context, Result, bail, ensure};
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use khabot_kit::same_key;
 use serde_json::{Value, json};
 use std::path::Path;
 

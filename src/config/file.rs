@@ -1,7 +1,6 @@
 //! The settings file over time: a bad edit leaves the last good settings in force.
 
-use super::{Problem, Settings};
-use std::io::Read;
+use super::{Home, Problem, Settings};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,6 +14,15 @@ pub struct SettingsFile {
     /// None until the file has been good once.
     pub good: Option<Arc<Settings>>,
     pub problems: Vec<Problem>,
+}
+
+impl Settings {
+    /// As the file is now, or the defaults if it is absent or bad.
+    pub fn of(home: &Home) -> Arc<Self> {
+        let mut file = SettingsFile::new(home.settings());
+        file.reload();
+        file.good.unwrap_or_default()
+    }
 }
 
 impl SettingsFile {
@@ -71,17 +79,6 @@ impl SettingsFile {
 }
 
 pub(super) fn read(path: &Path) -> Result<String, Problem> {
-    let problem = |message| Problem { place: None, message };
-    // Opening a named pipe would block for ever.
-    if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return Err(problem("it is not a regular file".into()));
-    }
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(path);
-    file.and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes))
-        .map_err(|error| problem(format!("cannot read the file: {error}")))?;
-    if bytes.len() as u64 > MAX_SIZE {
-        return Err(problem(format!("the file is larger than {} MiB", MAX_SIZE >> 20)));
-    }
-    String::from_utf8(bytes).map_err(|_| problem("the file is not UTF-8; save it as UTF-8".into()))
+    khabot_kit::file::text(path, MAX_SIZE)
+        .map_err(|error| Problem { place: None, message: format!("cannot read the file: {error}") })
 }

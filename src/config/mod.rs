@@ -30,7 +30,7 @@ pub use hook::{Hook, HookEvent};
 pub use objection::Objection;
 pub use profile::{Exposure, Profile};
 pub use provider::{Api, ModelSettings, Provider, USUAL_PROVIDERS};
-pub use reader::{Problem, same_key};
+pub use reader::Problem;
 pub use rule::{Permissions, Rule};
 pub use sandbox::SandboxSettings;
 pub use schedule::{AlertChannel, Conflict, Schedule};

@@ -100,6 +100,10 @@ impl Provider {
         Ok(provider)
     }
 
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.headers.values().chain(&self.api_key).chain([&self.base_url])
+    }
+
     pub fn model(&self, name: &str) -> &ModelSettings {
         self.models.get(name).unwrap_or(&self.usual)
     }

@@ -7,6 +7,7 @@ use super::nearest;
 use jsonc_parser::ast::{self, ObjectProp};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions};
+use khabot_kit::same_key;
 use std::cell::RefCell;
 use std::fmt;
 use std::time::Duration;
@@ -242,14 +243,6 @@ impl<'a> Node<'a> {
         let message = format!("`{}` is given twice; merge the two", member.name.as_str());
         self.document.problem(member.start(), message)
     }
-}
-
-/// `mcpServers`, `MCPSERVERS` and `mcp_servers` are one key.
-pub fn same_key(a: &str, b: &str) -> bool {
-    fn letters(key: &str) -> impl Iterator<Item = u8> {
-        key.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
-    }
-    letters(a).eq(letters(b))
 }
 
 pub struct Fields<'a> {

@@ -1,7 +1,8 @@
 //! From one server in an editor's words to the same in khabot's.
 
 use super::Editor;
-use crate::config::{ServerSettings, Settings, same_key};
+use crate::config::{ServerSettings, Settings};
+use khabot_kit::same_key;
 use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

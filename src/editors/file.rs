@@ -20,18 +20,9 @@ pub struct File {
 
 impl File {
     pub fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            ensure!(
-                path.metadata().map(|found| found.is_file() && found.len() <= MAX_SIZE)?,
-                "it is not a file of up to {} MiB",
-                MAX_SIZE >> 20
-            );
-            String::from_utf8(std::fs::read(path)?)
-                .map_err(|_| anyhow!("it is not UTF-8; save it as UTF-8"))
-        };
         let text = path
             .exists()
-            .then(read)
+            .then(|| khabot_kit::file::text(path, MAX_SIZE))
             .transpose()
             .with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self { path: path.into(), text })
@@ -62,6 +53,10 @@ impl File {
         }
     }
 
+    pub fn get(&self, keys: &[String]) -> Result<Option<Value>> {
+        Ok(keys.iter().try_fold(&self.value()?, |within, key| within.get(key)).cloned())
+    }
+
     /// None removes what is there.
     pub fn set(&mut self, keys: &[String], value: Option<&Value>) -> Result<()> {
         let (name, parents) = keys.split_last().context("there is no key")?;
@@ -74,7 +69,7 @@ impl File {
         let bom =
             if self.text.as_ref().is_some_and(|text| text.starts_with(BOM)) { BOM } else { "" };
         self.text = Some(format!("{bom}{body}"));
-        let is_done = keys.iter().try_fold(&self.value()?, |within, key| within.get(key)) == value;
+        let is_done = self.get(keys)?.as_ref() == value;
         ensure!(
             is_done,
             "{} has a part of `{}` twice; merge the two",

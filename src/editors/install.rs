@@ -230,12 +230,9 @@ impl<'a> Installation<'a> {
         } else if self.before.text.is_some() {
             self.own_entry()?.into_iter().try_for_each(|(keys, _)| self.after.set(&keys, None))?;
             for (keys, old) in receipt.changes.iter().rev() {
-                match (
-                    old,
-                    keys.iter().try_fold(&self.after.value()?, |within, key| within.get(key)),
-                ) {
+                match (old, self.after.get(keys)?) {
                     (Some(old), None) => self.after.set(keys, Some(old))?,
-                    (None, Some(now)) if *now == json!({}) => self.after.set(keys, None)?,
+                    (None, Some(now)) if now == json!({}) => self.after.set(keys, None)?,
                     _ => {}
                 }
             }

@@ -5,8 +5,9 @@ mod file;
 pub mod import;
 pub mod install;
 
-use crate::config::{Reference, Template, did_you_mean, same_key};
+use crate::config::{Reference, Template, did_you_mean};
 use anyhow::{Context, Result};
+use khabot_kit::same_key;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};

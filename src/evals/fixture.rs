@@ -4,58 +4,47 @@ use crate::models::tape::Entry;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path};
+use walkdir::WalkDir;
 
 /// Of one changed file that a recording keeps.
 const MAX_KEPT: u64 = 1 << 20;
 
 /// Links stay links.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    let kind = from.symlink_metadata()?.file_type();
-    if kind.is_dir() {
-        fs::create_dir_all(to)?;
-        return fs::read_dir(from)?.try_for_each(|entry| {
-            entry.map(|entry| copy(&entry.path(), &to.join(entry.file_name())))?
-        });
+    for entry in WalkDir::new(from) {
+        let entry = entry?;
+        let (source, kind) = (entry.path(), entry.file_type());
+        let target = to.join(source.strip_prefix(from)?);
+        let copied = match () {
+            () if kind.is_dir() => fs::create_dir_all(target),
+            () if kind.is_symlink() => fs::read_link(source).and_then(|link| symlink(link, target)),
+            () if kind.is_file() => fs::copy(source, target).map(drop),
+            () => Ok(()),
+        };
+        copied.with_context(|| format!("cannot copy {}", source.display()))?;
     }
-    let copied = match kind.is_symlink() {
-        true => fs::read_link(from).and_then(|target| std::os::unix::fs::symlink(target, to)),
-        false if kind.is_file() => fs::copy(from, to).map(drop),
-        false => Ok(()),
-    };
-    copied.with_context(|| format!("cannot copy {}", from.display()))
+    Ok(())
 }
 
 /// By their paths from `root`.
 pub fn entries(root: &Path) -> BTreeMap<String, Entry> {
-    let (mut found, mut folders) = (BTreeMap::new(), vec![root.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| entry.file_name() != ".git")
-        {
-            let (path, Ok(facts)) = (entry.path(), entry.metadata()) else { continue };
-            let (is_folder, mode, size) = (
-                facts.is_dir(),
-                facts.permissions().mode() & 0o777,
-                if facts.is_file() { facts.len() } else { 0 },
-            );
+    let walk = WalkDir::new(root).min_depth(1).into_iter();
+    let found =
+        walk.filter_entry(|entry| entry.file_name() != ".git").flatten().filter_map(|entry| {
+            let (path, facts) = (entry.path(), entry.metadata().ok()?);
+            let size = if facts.is_file() { facts.len() } else { 0 };
             let text = (facts.is_file() && size <= MAX_KEPT)
-                .then(|| fs::read_to_string(&path).ok())
+                .then(|| fs::read_to_string(path).ok())
                 .flatten();
-            found.extend(
-                path.strip_prefix(root)
-                    .ok()
-                    .and_then(Path::to_str)
-                    .map(|name| (name.into(), Entry { is_folder, mode, size, text })),
-            );
-            folders.extend(is_folder.then_some(path));
-        }
-    }
-    found
+            let (is_folder, mode) = (facts.is_dir(), facts.permissions().mode() & 0o777);
+            Some((
+                path.strip_prefix(root).ok()?.to_str()?.into(),
+                Entry { is_folder, mode, size, text },
+            ))
+        });
+    found.collect()
 }
 
 /// None stands for what is gone.

@@ -105,7 +105,7 @@ impl Variant {
         Self { name, tally, cases }
     }
 
-    pub fn has_errors(&self) -> bool {
+    fn has_errors(&self) -> bool {
         self.cases.iter().any(|case| case.errors > 0)
     }
 

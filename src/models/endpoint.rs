@@ -59,10 +59,12 @@ impl Models {
                     if hint.is_empty() { usual } else { &hint }
                 )
             })?;
-        let templates =
-            provider.headers.values().chain(&provider.api_key).chain([&provider.base_url]);
+
         let mut resolver = supervisor
-            .resolver(templates.flat_map(|template| template.references()).collect(), caller)
+            .resolver(
+                provider.templates().flat_map(|template| template.references()).collect(),
+                caller,
+            )
             .await?;
         let service = self
             .connect(model, provider, &mut resolver)

@@ -10,7 +10,7 @@ pub mod tape;
 
 pub use endpoint::Models;
 
-use crate::store::shelf::Message;
+use crate::store::shelf::{Message, Role};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -28,6 +28,17 @@ pub trait Model: Send + Sync {
         request: Request<'a>,
         listener: Listener<'a>,
     ) -> BoxFuture<'a, Result<Reply, Failure>>;
+}
+
+/// Who wrote a message, where it is shown as text.
+pub fn author(message: &Message) -> String {
+    match (message.role, message.tool.as_deref().unwrap_or_default()) {
+        (Role::User, _) => "user".into(),
+        (Role::Assistant, _) => "agent".into(),
+        (Role::Reminder, _) => "khabot".into(),
+        (Role::Tool, tool) if message.is_error => format!("error of {tool}"),
+        (Role::Tool, tool) => format!("result of {tool}"),
+    }
 }
 
 pub type Listener<'a> = &'a (dyn Fn(News) + Sync);

@@ -8,10 +8,10 @@ use serde::Deserialize;
 #[derive(Deserialize, JsonSchema)]
 pub struct Replacement {
     /// Must match exactly once, unless `replace_all`.
-    pub old_string: String,
-    pub new_string: String,
+    old_string: String,
+    new_string: String,
     #[serde(default)]
-    pub replace_all: bool,
+    replace_all: bool,
 }
 
 impl Replacement {

@@ -6,6 +6,7 @@ mod call;
 mod clip;
 pub mod content;
 mod edit;
+pub mod file;
 pub mod folder;
 mod group;
 mod markdown;
@@ -25,6 +26,14 @@ pub use rmcp::model::{CallToolResult, ContentBlock};
 pub use toolbox::{Effect, FIXED_LIST_TTL, Toolbox, definition, server_info, unknown_tool};
 pub use transport::{Reader, Writer, serve, serve_stdio};
 pub use validator::Validator;
+
+/// `mcpServers`, `MCPSERVERS` and `mcp_servers` are one key.
+pub fn same_key(a: &str, b: &str) -> bool {
+    fn letters(key: &str) -> impl Iterator<Item = u8> {
+        key.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! A Markdown file that people write, with YAML front matter or without.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 use std::path::Path;
 
@@ -24,15 +24,7 @@ impl Markdown {
 
     /// All of a file, with Unix line ends.
     pub fn text(path: &Path) -> Result<String> {
-        let read = || {
-            let found = path.metadata()?;
-            // Opening a named pipe would block for ever.
-            ensure!(found.is_file(), "it is not a regular file");
-            ensure!(found.len() <= MAX_SIZE, "it is larger than {} MiB", MAX_SIZE >> 20);
-            let text = String::from_utf8(std::fs::read(path)?).ok();
-            text.filter(|text| !text.contains('\0')).context("it is not UTF-8; save it as UTF-8")
-        };
-        let text = read().with_context(|| path.display().to_string())?;
+        let text = crate::file::text(path, MAX_SIZE).with_context(|| path.display().to_string())?;
         Ok(text
             .trim_start_matches('\u{feff}')
             .replace("\r\n", "\n")

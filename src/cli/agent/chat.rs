@@ -3,7 +3,7 @@
 use super::display::{Display, Style};
 use super::{Options, exit_code, take_turn};
 use crate::api::control::{AgentsApiClient, RecordsApiClient};
-use crate::cli::control_client::{self, explain};
+use crate::cli::control_client;
 use crate::cli::{output, sessions};
 use crate::config::Home;
 use crate::store::shelf::{Job, Message, Mode, Record, Role, reading};
@@ -35,9 +35,9 @@ pub async fn run(home: &Home, Args { agent, options }: Args) -> Result<ExitCode>
     let mut editor = super::asking::editor(is_terminal)?;
     // A missing agent or key is better told before the user has written anything.
     match job.session_id.clone() {
-        Some(id) => recap(&client.session(id).await.map_err(explain)?.1, &mut editor, is_terminal)?,
+        Some(id) => recap(&client.session(id).await?.1, &mut editor, is_terminal)?,
         None => {
-            let partner = client.check(origin.clone(), job.clone()).await.map_err(explain)?;
+            let partner = client.check(origin.clone(), job.clone()).await?;
             is_terminal.then(|| {
                 output::note(format_args!("Talking to {partner}. /help lists the commands."))
             });

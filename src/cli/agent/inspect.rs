@@ -2,7 +2,7 @@
 
 use crate::agents::{DEFAULT_AGENT, tokens};
 use crate::api::control::AgentsApiClient;
-use crate::cli::control_client::{self, explain};
+use crate::cli::control_client;
 use crate::cli::{Format, Place, output};
 use crate::config::Home;
 use crate::store::shelf::Mode;
@@ -31,11 +31,11 @@ pub struct Prompt {
 }
 
 pub async fn list(home: &Home, List { place, format }: List) -> Result<ExitCode> {
-    let list = control_client::or_start(home)?.agents(place.origin()?).await.map_err(explain)?;
+    let list = control_client::or_start(home)?.agents(place.origin()?).await?;
     if format.json {
         output::json(&list)?;
     } else {
-        output::table(&Vec::from_iter(list.agents.iter().map(|agent| {
+        output::table(list.agents.iter().map(|agent| {
             let (source, model) = (
                 format!("{:?}", agent.source).to_lowercase(),
                 agent.model.clone().unwrap_or("no model".into()),
@@ -46,7 +46,7 @@ pub async fn list(home: &Home, List { place, format }: List) -> Result<ExitCode>
                 model,
                 output::clipped(agent.description.lines().next().unwrap_or_default(), 80),
             ]
-        })))?;
+        }))?;
     }
     output::warnings(&list.problems);
     Ok(ExitCode::SUCCESS)
@@ -56,10 +56,7 @@ pub async fn prompt(
     home: &Home,
     Prompt { agent, mode, place, format }: Prompt,
 ) -> Result<ExitCode> {
-    let prompt = control_client::or_start(home)?
-        .prompt(place.origin()?, agent, mode)
-        .await
-        .map_err(explain)?;
+    let prompt = control_client::or_start(home)?.prompt(place.origin()?, agent, mode).await?;
     if format.json {
         output::json(&prompt)?;
     } else {

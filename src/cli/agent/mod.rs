@@ -8,23 +8,25 @@ pub mod inspect;
 pub mod run;
 pub mod tasks;
 
-use super::control_client::explain;
+use super::control_client::Client;
 use super::{Place, output};
 use crate::agents::Event;
 use crate::api::control::{AccessApiClient, AgentsApiClient, RecordsApiClient};
 use crate::config::{Home, Rule};
 use crate::models::tape::Taping;
 use crate::store::shelf::{Cause, Job, Report, Status};
-use crate::supervisor::{Caller, Origin};
+use crate::supervisor::Origin;
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use display::Display;
-use jsonrpsee::core::client::{Client, Subscription};
+use jsonrpsee::core::client::Subscription;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use tokio::signal::unix::{SignalKind, signal};
 
 const INTERRUPTED: u8 = 130;
+/// Just over what the daemon takes, which knows the providers' limit.
+const MAX_IMAGE_FILE: u64 = 4 << 20;
 
 /// What `chat` and `run` have in common.
 #[derive(clap::Args)]
@@ -56,31 +58,15 @@ impl Options {
         agent: Option<String>,
     ) -> Result<(Origin, Job)> {
         let origin = self.place.origin()?;
-        if Caller::owner(origin.clone()).workspace.is_none() {
-            output::note(format_args!(
-                "note: this is no project folder, so the agent works in {}",
-                home.scratch().display()
-            ));
-        }
+        super::note_scratch(home, &origin, "the agent works");
         let session_id = match self.continues {
-            true => Some(
-                client
-                    .last_session(origin.clone(), agent.clone())
-                    .await
-                    .map_err(explain)?
-                    .session_id,
-            ),
+            true => Some(client.last_session(origin.clone(), agent.clone()).await?.session_id),
             false => self.session,
         };
         let image = |path: &PathBuf| {
-            let read = || {
-                ensure!(
-                    path.metadata().map(|file| file.is_file() && file.len() <= 4 << 20)?,
-                    "it is not a file of up to 3.75 MB"
-                );
-                Ok(BASE64_STANDARD.encode(std::fs::read(path)?))
-            };
-            read().with_context(|| format!("cannot use the image {}", path.display()))
+            let bytes = khabot_kit::file::bytes(path, MAX_IMAGE_FILE)
+                .with_context(|| format!("cannot use the image {}", path.display()))?;
+            Ok(BASE64_STANDARD.encode(bytes))
         };
         ensure!(self.image.len() <= 10, "a message can have at most 10 images");
         let images = self.image.iter().map(image).collect::<Result<_>>()?;
@@ -107,10 +93,10 @@ async fn take_turn(
     display: &mut Display,
 ) -> Result<Report> {
     let mut interrupts = signal(SignalKind::interrupt())?;
-    let events = client.turn(origin.clone(), job, taping).await.map_err(explain)?;
+    let events = client.turn(origin.clone(), job, taping).await?;
     let interruptions = async {
         interrupts.recv().await;
-        client.interrupt().await.map_err(explain)?;
+        client.interrupt().await?;
         interrupts.recv().await;
         bail!("interrupted")
     };
@@ -136,15 +122,8 @@ async fn follow(
             Event::Done(report) => return Ok(*report),
             Event::Status { waiting: Some(waiting), .. } if answers => match asking::ask(&waiting)?
             {
-                Some(answer) => output::warnings(
-                    client
-                        .answer(waiting.id, answer)
-                        .await
-                        .err()
-                        .map(|error| explain(error).to_string())
-                        .as_slice(),
-                ),
-                None => client.interrupt().await.map_err(explain)?,
+                Some(answer) => output::warnings(client.answer(waiting.id, answer).await.err()),
+                None => client.interrupt().await?,
             },
             Event::Status { waiting: Some(waiting), .. } => {
                 output::note(format_args!("waiting: {}", waiting.message))
@@ -156,12 +135,9 @@ async fn follow(
 
 /// Trusts the workspace's `.khabot/` as it is now.
 async fn trust(client: &Client, origin: &Origin) -> Result<()> {
-    let review = client.review(origin.clone()).await.map_err(explain)?;
+    let review = client.review(origin.clone()).await?;
     if !review.is_trusted {
-        client
-            .trust(review.workspace, Some(review.settings), Some(review.scripts))
-            .await
-            .map_err(explain)?;
+        client.trust(review.workspace, Some(review.settings), Some(review.scripts)).await?;
     }
     Ok(())
 }

@@ -3,13 +3,13 @@
 use super::display::{Display, Style};
 use super::{Options, conclude, take_turn, tasks};
 use crate::api::control::{AgentsApiClient, ControlApiClient};
-use crate::cli::control_client::{self, explain};
+use crate::cli::control_client;
+use crate::cli::control_client::Client;
 use crate::cli::{Format, output};
 use crate::config::Home;
 use crate::models::tape::{Recording, Taping};
 use crate::store::shelf::Job;
 use anyhow::{Context, Result, ensure};
-use jsonrpsee::core::client::Client;
 use std::io::{IsTerminal, Read};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -63,7 +63,7 @@ pub async fn run(home: &Home, args: Args) -> Result<ExitCode> {
     let is_own = is_ephemeral && control_client::if_running(home)?.is_none();
     let client = control_client::or_start(home)?;
     if is_own {
-        client.make_ephemeral().await.map_err(explain)?;
+        client.make_ephemeral().await?;
     }
     let outcome = work(home, &client, input, args).await;
     // It may stop before its answer is out.
@@ -104,7 +104,7 @@ async fn work(
     }
     if detach {
         return tasks::announce(
-            &client.submit(origin, Job { can_ask: true, ..job }).await.map_err(explain)?,
+            &client.submit(origin, Job { can_ask: true, ..job }).await?,
             format.json,
         );
     }
@@ -118,7 +118,7 @@ async fn work(
     let report = take_turn(client, &origin, job, taping, &mut display).await?;
     let code = conclude(&report, format.json)?;
     if has_tape {
-        let take = client.take().await.map_err(explain)?;
+        let take = client.take().await?;
         take.recording.zip(record).map_or(Ok(()), |(recording, path)| recording.save(&path))?;
         // A task that has failed has told why.
         take.difference

@@ -4,7 +4,7 @@ use super::display::{Display, Style};
 use super::{asking, conclude, follow};
 use crate::agents::Answer;
 use crate::api::control::AgentsApiClient;
-use crate::cli::control_client::{self, explain};
+use crate::cli::control_client;
 use crate::cli::shelf::{self, Chosen, Filters, local};
 use crate::cli::{Place, output};
 use crate::config::Home;
@@ -54,7 +54,7 @@ enum Command {
 pub async fn run(home: &Home, Args { command, filters }: Args) -> Result<ExitCode> {
     let (client, origin, json) =
         (control_client::or_start(home)?, Place::default().origin()?, filters.json);
-    let find = async |id: String| client.task(origin.clone(), id).await.map_err(explain);
+    let find = async |id: String| anyhow::Ok(client.task(origin.clone(), id).await?);
     let answer = async |id: String, choose: &dyn Fn(&Waiting) -> Result<Answer>| {
         let report = find(id).await?;
         let waiting = report.waiting.as_ref().with_context(|| {
@@ -64,7 +64,7 @@ pub async fn run(home: &Home, Args { command, filters }: Args) -> Result<ExitCod
                 report.summary.status.name()
             )
         })?;
-        client.answer(waiting.id.clone(), choose(waiting)?).await.map_err(explain)?;
+        client.answer(waiting.id.clone(), choose(waiting)?).await?;
         output::note(format_args!("Answered: {}", waiting.message));
         find(report.id().into()).await
     };
@@ -80,7 +80,7 @@ pub async fn run(home: &Home, Args { command, filters }: Args) -> Result<ExitCod
             let mut display = Display::new(Style::Progress);
             display.resume_hint =
                 format!("\nhint: `khabot tasks wait {id}` starts the next, which takes it up");
-            let events = client.follow(origin, id).await.map_err(explain)?;
+            let events = client.follow(origin, id).await?;
             return conclude(&follow(&client, events, &mut display, false).await?, json);
         }
         Command::Show { id } => find(id).await?,
@@ -89,7 +89,7 @@ pub async fn run(home: &Home, Args { command, filters }: Args) -> Result<ExitCod
         }
         Command::Approve { id } => answer(id, &|_| Ok(Answer::Once)).await?,
         Command::Deny { id } => answer(id, &|_| Ok(Answer::No)).await?,
-        Command::Cancel { id } => client.cancel(origin, id).await.map_err(explain)?,
+        Command::Cancel { id } => client.cancel(origin, id).await?,
     };
     if json { output::json(&report) } else { print(&report) }.map(|()| ExitCode::SUCCESS)
 }
@@ -152,9 +152,7 @@ fn print(report @ Report { summary, outcome, waiting, children }: &Report) -> Re
         ),
         ("used", Some(spent)),
     ];
-    output::table(&Vec::from_iter(
-        facts.into_iter().filter_map(|(name, value)| Some([name.into(), value?])),
-    ))?;
+    output::table(facts.into_iter().filter_map(|(name, value)| Some([name.into(), value?])))?;
     let refused = outcome.refused.iter().map(|refusal| format!("Refused: {}", refusal.question));
     let need = waiting.iter().map(|waiting| {
         let remedy = match (waiting.kind, &waiting.schema) {

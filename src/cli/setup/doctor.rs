@@ -2,9 +2,10 @@
 
 use super::{install, keys, service, start_each};
 use crate::api::control::{AgentsApiClient, ControlApiClient, SchedulesApiClient, Status};
-use crate::cli::control_client::{self, explain};
+use crate::cli::control_client;
+use crate::cli::control_client::Client;
 use crate::cli::{Consent, Format, Place, output, success_if};
-use crate::config::Home;
+use crate::config::{Home, Settings};
 use crate::editors::import::words;
 use crate::editors::install::Installation;
 use crate::editors::{EDITORS, Editor};
@@ -12,7 +13,6 @@ use crate::store::shelf::Job;
 use crate::supervisor::Origin;
 use crate::wire::Raw;
 use anyhow::Result;
-use jsonrpsee::core::client::Client;
 use serde::Serialize;
 use std::process::ExitCode;
 
@@ -59,8 +59,8 @@ impl Checks {
     async fn hub(&mut self, home: &Home, origin: &Origin, consent: &Consent) -> Result<()> {
         let client = control_client::or_start(home)?;
         keys::offer(home, &client, origin, consent).await?;
-        let agents = client.agents(origin.clone()).await.map_err(explain)?;
-        let status = client.status().await.map_err(explain)?;
+        let agents = client.agents(origin.clone()).await?;
+        let status = client.status().await?;
         self.pass("daemon", format!("khabot {} serves {}", status.version, status.url));
         let problems =
             std::collections::BTreeSet::from_iter(status.problems.iter().chain(&agents.problems));
@@ -80,7 +80,6 @@ impl Checks {
             match client
                 .check(origin.clone(), Job { agent: Some(agent.name.clone()), ..Job::default() })
                 .await
-                .map_err(explain)
             {
                 Ok(partner) => self.pass("models", partner),
                 Err(error) => {
@@ -94,7 +93,7 @@ impl Checks {
                 }
             }
         }
-        let is_taken = keys::settings(home).servers.iter().any(|server| server.name == "shell");
+        let is_taken = Settings::of(home).servers.iter().any(|server| server.name == "shell");
         let shell = if is_taken { "khabot-shell__bash" } else { "shell__bash" };
         for name in keys::unstored(home, &client, origin).await? {
             self.flag(
@@ -113,7 +112,6 @@ impl Checks {
                 None,
             )
             .await
-            .map_err(explain)
         {
             Ok(result) if !result.has_flag("isError") => {
                 self.pass("sandbox", "the shell runs in it")

@@ -2,9 +2,9 @@
 
 use super::{import, install, keys, start_each};
 use crate::api::control::ControlApiClient;
-use crate::cli::control_client::{self, explain};
+use crate::cli::control_client;
 use crate::cli::{Consent, Place, output, search};
-use crate::config::{Home, ModelChoice, schema};
+use crate::config::{Home, ModelChoice, Settings, schema};
 use crate::editors::import::{Plan, Source};
 use crate::editors::install::Installation;
 use crate::editors::{EDITORS, Editor};
@@ -37,7 +37,7 @@ pub async fn run(
 ) -> Result<ExitCode> {
     let origin = place.origin()?;
     let plan = Plan::of(home, &Source::all(Caller::owner(origin.clone()).workspace.as_deref()))?;
-    let fetches_model = !no_model && keys::settings(home).search_model == ModelChoice::Usual;
+    let fetches_model = !no_model && Settings::of(home).search_model == ModelChoice::Usual;
     import::show(&plan)?;
     let model = if fetches_model { ", fetch the search model (91 MB)" } else { "" };
     let steps = format!(
@@ -51,7 +51,7 @@ pub async fn run(
     import::apply(home, &plan)?;
     add_starters(home)?;
 
-    let (client, settings) = (control_client::or_start(home)?, keys::settings(home));
+    let (client, settings) = (control_client::or_start(home)?, Settings::of(home));
     keys::offer(home, &client, &origin, &consent).await?;
     let names = settings
         .servers
@@ -70,16 +70,10 @@ pub async fn run(
             "warning: {error:#}\nhint: `khabot search --fetch-model` tries again"
         ));
     }
-    let tools =
-        client.tools(origin, None, Some("default".into())).await.map_err(explain)?.tools.len();
+    let tools = client.tools(origin, None, Some("default".into())).await?.tools.len();
 
     for editor in EDITORS.iter().filter(|editor| editor.is_present()) {
-        output::warnings(
-            point(home, editor, replace, &failing, &consent)
-                .err()
-                .map(|error| format!("{error:#}"))
-                .as_slice(),
-        );
+        output::warnings(point(home, editor, replace, &failing, &consent).err());
     }
     output::note(format_args!(
         "\nkhabot has {} for your editors. Next:\n  khabot call hello   runs the starter script\n  khabot ui           opens the dashboard\n  khabot doctor       checks everything",
@@ -123,7 +117,7 @@ fn point(
         ))? {
             return Ok(());
         }
-        installation.add_entry(&[], &keys::wanted(&keys::settings(home), []))?;
+        installation.add_entry(&[], &keys::wanted(&Settings::of(home), []))?;
     }
     let twice = install::names(&installation, failing)?;
     let is_replaced = !twice.is_empty()

@@ -2,7 +2,7 @@
 
 use super::keys;
 use crate::cli::{Consent, Format, output, success_if};
-use crate::config::{Exposure, Home};
+use crate::config::{Exposure, Home, Settings};
 use crate::editors::install::Installation;
 use crate::editors::{EDITORS, Editor};
 use anyhow::Result;
@@ -66,7 +66,7 @@ pub fn install(
     home: &Home,
     Install { editor, profile, exposure, replace, dry_run, consent, format }: Install,
 ) -> Result<ExitCode> {
-    let settings = keys::settings(home);
+    let settings = Settings::of(home);
     profile
         .iter()
         .try_for_each(|name| settings.profile(name).map(drop))

@@ -1,22 +1,14 @@
 //! The variables that the settings need. A terminal has them, but a desktop editor or a schedule does not.
 
 use crate::api::control::{AccessApiClient, AgentsApiClient};
-use crate::cli::control_client::explain;
+use crate::cli::control_client::Client;
 use crate::cli::{Consent, output};
 use crate::config::{
-    AlertChannel, Environment, Home, Reference, Settings, SettingsFile, Template, USUAL_PROVIDERS,
+    AlertChannel, Environment, Home, Reference, Settings, Template, USUAL_PROVIDERS,
 };
 use crate::supervisor::Origin;
 use anyhow::Result;
-use jsonrpsee::core::client::Client;
 use std::collections::BTreeSet;
-use std::sync::Arc;
-
-pub fn settings(home: &Home) -> Arc<Settings> {
-    let mut file = SettingsFile::new(home.settings());
-    file.reload();
-    file.good.unwrap_or_default()
-}
 
 /// By the servers, the alerts, the usual model and `models`.
 pub fn wanted(settings: &Settings, models: impl IntoIterator<Item = String>) -> Vec<String> {
@@ -24,9 +16,7 @@ pub fn wanted(settings: &Settings, models: impl IntoIterator<Item = String>) -> 
         let name = model.split_once('/')?.0.to_lowercase();
         settings.providers.get(&name).or(USUAL_PROVIDERS.get(&name))
     });
-    let of_models = providers.flat_map(|provider| {
-        provider.headers.values().chain(&provider.api_key).chain([&provider.base_url])
-    });
+    let of_models = providers.flat_map(|provider| provider.templates());
     let of_alerts = settings.alert_channels.values().flatten().flat_map(|channel| match channel {
         AlertChannel::Webhook { url, headers } => Vec::from_iter(headers.values().chain([url])),
         _ => Vec::new(),
@@ -52,11 +42,8 @@ pub fn wanted(settings: &Settings, models: impl IntoIterator<Item = String>) -> 
 
 /// Those that only this terminal has.
 pub async fn unstored(home: &Home, client: &Client, origin: &Origin) -> Result<Vec<String>> {
-    let (agents, stored) = (
-        client.agents(origin.clone()).await.map_err(explain)?.agents,
-        client.secrets().await.map_err(explain)?,
-    );
-    let mut names = wanted(&settings(home), agents.into_iter().filter_map(|agent| agent.model));
+    let (agents, stored) = (client.agents(origin.clone()).await?.agents, client.secrets().await?);
+    let mut names = wanted(&Settings::of(home), agents.into_iter().filter_map(|agent| agent.model));
     names.retain(|name| {
         origin.environment.get(name).is_some_and(|value| !value.is_empty())
             && stored.iter().all(|secret| secret.name != *name)
@@ -74,7 +61,7 @@ pub async fn offer(home: &Home, client: &Client, origin: &Origin, consent: &Cons
     {
         for name in names {
             let value = origin.environment.get(&name).unwrap_or_default().into();
-            client.set_secret(name, value).await.map_err(explain)?;
+            client.set_secret(name, value).await?;
         }
         output::note(format_args!("Stored {list} as secrets."));
     }

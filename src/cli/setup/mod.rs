@@ -8,10 +8,10 @@ mod keys;
 pub mod service;
 
 use crate::api::control::{ControlApiClient, Started};
+use crate::cli::control_client::Client;
 use crate::supervisor::Origin;
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
-use jsonrpsee::core::client::Client;
 
 const AT_ONCE: usize = 8;
 
@@ -26,10 +26,7 @@ async fn start_each(
     )?);
     bar.tick();
     let start = async |name: String| {
-        let outcome = client
-            .restart(origin.clone(), Some(name.clone()))
-            .await
-            .map_err(super::control_client::explain);
+        let outcome = client.restart(origin.clone(), Some(name.clone())).await;
         bar.inc(1);
         outcome.unwrap_or_else(|error| {
             vec![Started { name, tools: 0, error: Some(error.to_string().into()) }]

@@ -65,12 +65,7 @@ pub async fn run(home: &Home, Args { action, dry_run, consent }: Args) -> Result
         ))?,
         Action::Uninstall if dry_run => output::line(shown)?,
         Action::Uninstall => {
-            output::warnings(
-                manage(&["disable", "--now", UNIT], &["bootout", &target])
-                    .err()
-                    .map(|error| format!("{error:#}"))
-                    .as_slice(),
-            );
+            output::warnings(manage(&["disable", "--now", UNIT], &["bootout", &target]).err());
             std::fs::remove_file(&path).with_context(|| format!("cannot remove {shown}"))?;
             output::note("Removed the service.");
         }

@@ -5,7 +5,7 @@ use super::volatile::{Ids, masked};
 use super::{ROOT, Track};
 use crate::config::digest;
 use crate::models::{Failure, Listener, Model, News, Reply, Request};
-use crate::store::shelf::{Message, Role};
+use crate::store::shelf::Message;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -67,21 +67,12 @@ fn parts(Request { system, tools, messages, .. }: Request) -> Vec<String> {
         .iter()
         .map(|tool| format!("[tool {}]\n{}\n{}", tool.name, tool.description, tool.schema));
     let message = |message: &Message| {
-        let author = match message.role {
-            Role::User => USER.into(),
-            Role::Tool => format!(
-                "[{} of {}]",
-                if message.is_error { "error" } else { "result" },
-                message.tool.as_deref().unwrap_or_default()
-            ),
-            Role::Assistant => "[agent]".into(),
-            Role::Reminder => "[khabot]".into(),
-        };
+        let author = crate::models::author(message);
         let calls =
             message.calls.iter().map(|call| format!("\ncalls {} {}", call.name, call.arguments));
         let images =
             message.images.iter().map(|image| format!("\nimage {:.10}", digest(&image.blob)));
-        format!("{author}\n{}{}", message.text, String::from_iter(calls.chain(images)))
+        format!("[{author}]\n{}{}", message.text, String::from_iter(calls.chain(images)))
     };
     [format!("[system]\n{system}")]
         .into_iter()

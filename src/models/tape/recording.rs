@@ -70,14 +70,8 @@ pub struct Exchange {
 impl Recording {
     pub fn load(path: &Path) -> Result<Self> {
         let read = || {
-            ensure!(
-                path.metadata().map(|file| file.is_file() && file.len() <= MAX_SIZE)?,
-                "it is not a file of up to {} MiB",
-                MAX_SIZE >> 20
-            );
-            let value: Value = serde_json::from_str(
-                std::fs::read_to_string(path)?.trim_start_matches('\u{feff}'),
-            )?;
+            let text = khabot_kit::file::text(path, MAX_SIZE)?;
+            let value: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
             ensure!(
                 value["format"].as_u64().context("it has no `format`")? <= FORMAT.into(),
                 "it is from a newer khabot"

@@ -196,7 +196,7 @@ fn depths(text: &str) -> impl Iterator<Item = (usize, char, isize)> {
 }
 
 /// What is inside the bracket that `text` starts with, and what follows it.
-pub fn enclosed(text: &str) -> Option<(&str, &str)> {
+fn enclosed(text: &str) -> Option<(&str, &str)> {
     let (end, ..) = depths(text).find(|(.., depth)| *depth == 0)?;
     Some((text.get(1..end)?, text[end + 1..].trim_start()))
 }

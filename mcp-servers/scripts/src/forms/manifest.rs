@@ -8,6 +8,7 @@ use crate::problem::{Problem, Result};
 use crate::script::{Invocation, Options, Program, Script, Tool, object_of};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{ParseOptions, ast};
+use khabot_kit::same_key;
 use khabot_sandbox::Policy;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -135,7 +136,7 @@ impl<'a> Object<'a> {
         let node = value.as_object().ok_or_else(not_object)?;
         for (index, member) in node.properties.iter().enumerate() {
             let key = member.name.as_str();
-            let problem = if !keys.iter().any(|known| is_same_key(known, key)) {
+            let problem = if !keys.iter().any(|known| same_key(known, key)) {
                 let used = keys.iter().copied().filter(|key| !UNUSED_KEYS.contains(key));
                 Problem::new(
                     format!("`{key}` is not known"),
@@ -143,7 +144,7 @@ impl<'a> Object<'a> {
                 )
             } else if node.properties[..index]
                 .iter()
-                .any(|other| is_same_key(other.name.as_str(), key))
+                .any(|other| same_key(other.name.as_str(), key))
             {
                 Problem::new(format!("`{key}` is given twice"), "remove one")
             } else {
@@ -155,8 +156,7 @@ impl<'a> Object<'a> {
     }
 
     fn node(&self, key: &str) -> Option<&'a ast::Value<'a>> {
-        let member =
-            self.node.properties.iter().find(|member| is_same_key(member.name.as_str(), key));
+        let member = self.node.properties.iter().find(|member| same_key(member.name.as_str(), key));
         member.map(|member| &member.value).filter(|value| value.as_null_keyword().is_none())
     }
 
@@ -329,8 +329,4 @@ fn is_placeholder(word: &str) -> bool {
         !["", "print"].contains(&name)
             && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
     })
-}
-
-fn is_same_key(a: &str, b: &str) -> bool {
-    a.replace(['_', '-'], "").eq_ignore_ascii_case(&b.replace(['_', '-'], ""))
 }

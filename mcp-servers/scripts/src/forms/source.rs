@@ -2,7 +2,7 @@
 
 use crate::entry::extension;
 use crate::problem::{Problem, Result};
-use std::io::Read;
+
 use std::path::{Path, PathBuf};
 
 const MAX_SIZE: u64 = 2 << 20;
@@ -25,21 +25,13 @@ pub enum Language {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self> {
-        let unreadable = |error| Problem::new(error, "mend the file or its link, or remove it");
-        // Opening a named pipe would block for ever.
-        if !path.metadata().map_err(unreadable)?.is_file() {
-            return Err(Problem::new("it is not a regular file", "remove it"));
-        }
-        let mut bytes = Vec::new();
-        let file = std::fs::File::open(path);
-        file.and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes))
-            .map_err(unreadable)?;
+        let fix =
+            "mend the file or its link, or remove it; if it is a program, run `khabot wrap` on it";
+        let bytes =
+            khabot_kit::file::bytes(path, MAX_SIZE).map_err(|why| Problem::new(why, fix))?;
         if khabot_kit::content::binary_type(&bytes).is_some() {
             let fix = "save it as UTF-8; if it is a program, run `khabot wrap` on it";
             return Err(Problem::new("it is not UTF-8 text", fix));
-        } else if bytes.len() as u64 > MAX_SIZE {
-            let what = format!("it is larger than {} MiB", MAX_SIZE >> 20);
-            return Err(Problem::new(what, "run `khabot wrap` on it"));
         }
         Ok(Self::new(path, &bytes))
     }

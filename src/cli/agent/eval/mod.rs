@@ -4,7 +4,7 @@ mod showing;
 mod trial;
 
 use crate::api::control::{AccessApiClient, DashboardApiClient, RecordsApiClient};
-use crate::cli::control_client::{self, explain};
+use crate::cli::control_client;
 use crate::cli::{Format, Place, output, success_if};
 use crate::config::Home;
 use crate::evals::{self, Baseline, Case, CaseResult, Report, Variant, history};
@@ -170,7 +170,7 @@ async fn try_all(home: &Home, args: &Args, cases: &[Case]) -> Result<Option<Vec<
     bar.finish_and_clear();
     let left: Vec<_> = std::mem::take(&mut *trusted.lock());
     for copy in left {
-        control_client::or_start(home)?.trust(copy, None, None).await.map_err(explain)?;
+        control_client::or_start(home)?.trust(copy, None, None).await?;
     }
     let Some(mut runs) = runs else { return Ok(None) };
     runs.sort_by_key(|(at, _)| *at);
@@ -203,7 +203,7 @@ async fn projects_own(home: &Home, args: &Args) -> Result<Option<PathBuf>> {
         super::trust(&client, &origin).await?;
     }
     ensure!(
-        client.review(origin).await.map_err(explain)?.is_trusted,
+        client.review(origin).await?.is_trusted,
         "{} is not trusted\nhint: run `khabot trust`, or pass --trust",
         own.display()
     );
@@ -212,11 +212,8 @@ async fn projects_own(home: &Home, args: &Args) -> Result<Option<PathBuf>> {
 
 async fn draft(home: &Home, session: String, file: Option<PathBuf>) -> Result<ExitCode> {
     let client = control_client::or_start(home)?;
-    let (session, _) = client.session(session).await.map_err(explain)?;
-    let case = evals::draft(
-        &session,
-        &client.messages(session.session_id.clone(), None).await.map_err(explain)?,
-    )?;
+    let (session, _) = client.session(session).await?;
+    let case = evals::draft(&session, &client.messages(session.session_id.clone(), None).await?)?;
     match file.map(|path| {
         if path.is_dir() { path.join(format!("{}.yaml", session.session_id)) } else { path }
     }) {

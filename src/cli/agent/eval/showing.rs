@@ -77,9 +77,9 @@ pub fn show(Report { variants, chance_of_difference, gate, .. }: &Report) -> Res
     let totals = variants.iter().map(|variant| {
         format!("{} of {} passed", variant.tally.passed, output::count(variant.tally.runs, "run"))
     });
-    output::table(&Vec::from_iter(
+    output::table(
         head.into_iter().chain(rows).chain([[String::new(), side_by_side(totals.collect())]]),
-    ))?;
+    )?;
     chance_of_difference.iter().try_for_each(|chance| {
         output::line(format_args!(
             "Luck alone gives such a difference with a chance of {chance:.3}."

@@ -2,7 +2,8 @@
 
 use crate::agents::Event;
 use crate::api::control::{AccessApiClient, AgentsApiClient, EvalsApiClient};
-use crate::cli::control_client::{self, explain};
+use crate::cli::control_client;
+use crate::cli::control_client::Client;
 use crate::cli::output;
 use crate::config::{Home, digest};
 use crate::evals::{Case, Evidence, Finding, Oracle, Run, Verdict, fixture};
@@ -10,7 +11,6 @@ use crate::models::tape::{Places, Recording, Taping};
 use crate::store::shelf::{Cause, Job, Report};
 use crate::supervisor::Origin;
 use anyhow::{Context, Result, bail, ensure};
-use jsonrpsee::core::client::Client;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -105,7 +105,8 @@ impl Trial<'_> {
         crate::cli::agent::trust(&stage.client, &stage.origin).await?;
         let played = self.play(&stage, run).await;
         self.trusted.lock().retain(|copy| *copy != stage.workspace);
-        played.and(stage.client.trust(stage.workspace, None, None).await.map_err(explain))
+        let untrusted = stage.client.trust(stage.workspace, None, None).await;
+        played.and(untrusted.map_err(Into::into))
     }
 
     async fn play(&self, stage: &Stage, run: &mut Run) -> Result<()> {
@@ -137,7 +138,7 @@ impl Trial<'_> {
         let task = stage.finish(job, taping).await?;
         (run.task_id, run.seconds, run.tokens) =
             (Some(task.id().into()), began.elapsed().as_secs_f64(), task.summary.usage.total());
-        let take = stage.client.take().await.map_err(explain)?;
+        let take = stage.client.take().await?;
         if take.is_faithful {
             fixture::redo(&changes, &stage.workspace, |text| stage.places.filled(text))?;
         }
@@ -189,13 +190,12 @@ impl Stage {
     /// Only the daemon knows the run's secrets.
     async fn scrub<T: Serialize + DeserializeOwned>(&self, data: T) -> Result<T> {
         Ok(serde_json::from_str(
-            &self.client.scrub(serde_json::to_value(data)?).await.map_err(explain)?.to_string(),
+            &self.client.scrub(serde_json::to_value(data)?).await?.to_string(),
         )?)
     }
 
     async fn finish(&self, job: Job, taping: Taping) -> Result<Report> {
-        let mut events =
-            self.client.turn(self.origin.clone(), job, Some(taping)).await.map_err(explain)?;
+        let mut events = self.client.turn(self.origin.clone(), job, Some(taping)).await?;
         while let Some(event) = events.next().await {
             if let Event::Done(report) = event? {
                 return Ok(*report);
@@ -207,7 +207,7 @@ impl Stage {
 
 impl Oracle for Stage {
     async fn closeness(&self, one: &str, other: &str) -> Result<f32> {
-        self.client.closeness(one.into(), other.into()).await.map_err(explain)
+        Ok(self.client.closeness(one.into(), other.into()).await?)
     }
 
     /// A replay that asks the same as its recording has the same answer, and needs no model.
@@ -219,16 +219,16 @@ impl Oracle for Stage {
             None if self.is_offline => {
                 bail!("the recording has no verdict on this\nhint: run --record again")
             }
-            None => self
-                .client
-                .complete(
-                    self.origin.clone(),
-                    model.map(String::from),
-                    system.into(),
-                    question.into(),
-                )
-                .await
-                .map_err(explain)?,
+            None => {
+                self.client
+                    .complete(
+                        self.origin.clone(),
+                        model.map(String::from),
+                        system.into(),
+                        question.into(),
+                    )
+                    .await?
+            }
         };
         self.verdicts.lock().insert(key, answer.clone());
         Ok(answer)
@@ -238,7 +238,6 @@ impl Oracle for Stage {
         self.client
             .check_command(self.origin.clone(), line.into(), input.into())
             .await
-            .map_err(explain)
             .context("the command cannot be run")
     }
 }
