@@ -7,6 +7,7 @@ mod agent_files;
 mod agent_loop;
 mod agent_rules;
 mod agent_tools;
+mod architecture;
 mod backup;
 mod bridge;
 mod catalog;
