@@ -20,7 +20,7 @@ const PIECES: &[&str] = &[
 const HARNESS: &str = r#"
 exec 9>&1 >&2
 command_not_found_handle() { IFS=' '; printf '%s\0' "$1" "$*" >&9; }
-sh() { [[ $1 == -c ]] && eval -- "$2"; }
+sh() { [[ $1 == -c && $2 != -* ]] && eval -- "$2"; }
 sudo() { "$@"; }
 PATH=$PWD/nothing FUNCNEST=4
 for builtin in $(compgen -b); do
@@ -43,13 +43,10 @@ pub fn line(input: &[u8]) -> Option<()> {
     let fields = Vec::from_iter(output.split_terminator('\0'));
     let ran = fields.as_chunks::<2>().0;
     let context = format!("{text:?} ran {ran:?}, seen as {:?} {:?}", line.spellings, line.plain);
-    let expands = text.contains(['$', '`', '*', '?', '[', '{']) || text.contains("<(");
+    let expands = text.contains(['$', '`', '*', '?', '[', '{']) || text.contains("<(") || text.contains("<<");
     for [program, command] in ran.iter().filter(|_| !line.is_obscure) {
         let is_seen = |spelling: &String| match expands {
-            true => {
-                format!("{spelling} ").starts_with(&format!("{} ", program.trim_end()))
-                    || spelling.starts_with(program)
-            }
+            true => spelling.starts_with(program.trim_end()),
             false => spelling == command.trim_end(),
         };
         assert!(line.spellings.iter().any(is_seen), "a command is hidden: {context}");
