@@ -4,6 +4,7 @@
 
 mod job;
 mod line;
+mod misread;
 mod shell;
 
 pub use line::Line;

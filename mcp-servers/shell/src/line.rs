@@ -1,5 +1,6 @@
 //! The commands in a line of bash, for rules to be held against.
 
+use crate::misread::is_misread;
 use tree_sitter::{Node, Parser};
 
 /// All that a line may be made of, if patterns are to vouch for it.
@@ -20,11 +21,11 @@ const PLAIN: [&str; 14] = [
     "word",
 ];
 /// Programs that run the command in their arguments, and shells, which run the text in them.
-const WRAPPERS: [&str; 16] = [
-    "builtin", "command", "doas", "env", "exec", "find", "ionice", "nice", "nohup", "setsid",
-    "stdbuf", "sudo", "time", "timeout", "watch", "xargs",
+const WRAPPERS: [&str; 17] = [
+    "builtin", "command", "coproc", "doas", "env", "exec", "find", "ionice", "nice", "nohup",
+    "setsid", "stdbuf", "sudo", "time", "timeout", "watch", "xargs",
 ];
-const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
+const SHELLS: [&str; 6] = ["bash", "dash", "eval", "sh", "trap", "zsh"];
 /// How many of a wrapper's words may come before its command.
 const MAX_WRAPPING: usize = 16;
 const MAX_SHELLS: usize = 4;
@@ -96,10 +97,8 @@ impl Line {
         let program = |at: usize| words[at].rsplit('/').next().unwrap_or_default();
         let is_wrapped = !words.is_empty() && WRAPPERS.contains(&program(0));
         for at in 0..words.len().min(if is_wrapped { MAX_WRAPPING } else { 1 }) {
-            let is_first_operand =
-                || words[1..at].iter().all(|word| word.starts_with('-') || word.contains('='));
-            self.is_obscure |=
-                words[at].contains(['$', '`', '*', '?']) && (at == 0 || is_first_operand());
+            let is_first_operand = || words[1..at].iter().all(|word| precedes_a_command(word));
+            self.is_obscure |= expands(&words[at]) && (at == 0 || is_first_operand());
             let rest = words[at + 1..].join(" ");
             self.spellings.extend(
                 [&words[at], program(at)].map(|name| format!("{name} {rest}").trim_end().into()),
@@ -118,21 +117,17 @@ impl Line {
     }
 }
 
-/// Where the grammar differs from bash: it joins a line that starts with `\` to the one before,
-/// and takes the arguments after a redirection for its targets.
-fn is_misread(node: Node, text: &str) -> bool {
-    let has_line_end = |part: &str| part.replace("\\\n", "").contains('\n');
-    let children = Vec::from_iter(node.named_children(&mut node.walk()));
-    match node.kind() {
-        "word" => has_line_end(&text[node.byte_range()]),
-        "command" => children.windows(2).any(|pair| {
-            text.get(pair[0].end_byte()..pair[1].start_byte()).is_none_or(has_line_end)
-        }),
-        "file_redirect" => {
-            children.iter().filter(|child| child.kind() != "file_descriptor").count() > 1
-        }
-        _ => false,
-    }
+/// An option, a variable, a time or another wrapper.
+fn precedes_a_command(word: &str) -> bool {
+    word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+        || word.contains('=')
+        || WRAPPERS.contains(&word)
+}
+
+fn expands(word: &str) -> bool {
+    let has_list =
+        word.split_once('{').is_some_and(|(_, rest)| rest.contains(',') || rest.contains(".."));
+    has_list || word.contains(['$', '`', '*', '?', '['])
 }
 
 #[cfg(test)]
@@ -155,6 +150,54 @@ mod tests {
         "_ > out",
         "cat <(_)",
     ];
+
+    #[test]
+    fn a_command_that_the_grammar_misses_is_never_passed_over() {
+        for text in [
+            "r\\\nm a",
+            "coproc rm a",
+            "trap 'rm a' EXIT",
+            "{rm,a}",
+            "r[m] a",
+            "timeout 5 $x",
+            "time coproc $x",
+            "echo ${x:-`rm a`}",
+            "echo \"${x:-'$(rm a)'}\"",
+            "echo `echo \\`rm a\\``",
+            "cat <<END\n`rm a`\nEND",
+            "echo 2>&1'`rm a`'",
+            "echo >&'$(rm a)'",
+            "echo { }#`rm a`",
+            "echo ]\u{b}[#; rm a",
+            "echo a\r#; rm a",
+            "echo \\ #; rm a",
+        ] {
+            let line = Line::parse(text);
+            let is_seen = line.spellings.iter().any(|one| one == "rm a");
+            assert!(is_seen || line.is_obscure, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_cannot_vouch_for_a_line_that_is_misread() {
+        for text in ["echo ]\u{b}[#; rm a", "echo a\r#; rm a", "echo \\ #; rm a", "ls\\\nof"] {
+            assert_eq!(Line::parse(text).plain, None, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn everyday_lines_are_clear() {
+        for text in [
+            "git commit -m \"$(cat <<'END'\nMend `a`\nEND\n)\"",
+            "python - <<END 2>&1\nprint('$USER')\nEND",
+            "cat <<-\"END\" | sort\n\ta\n\tEND",
+            "cargo build \\\n  --release &&\\\nls a\\ b # `c`",
+            "[ -f a ] && ! echo \"${a:-b c} $((1 + 2)) \\`d\\`\" `date`",
+            "find . -name '*.rs' | xargs -I{} awk '{print $(1)}' {}",
+        ] {
+            assert!(!Line::parse(text).is_obscure, "{text:?}");
+        }
+    }
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(7411), failure_persistence: None, ..Config::default() })]
