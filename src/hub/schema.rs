@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Keywords whose value is a schema or a list of them, and those whose members are.
-const NESTED: [&str; 15] = [
+const NESTED: [&str; 16] = [
     "additionalItems",
     "additionalProperties",
     "allOf",
@@ -16,6 +16,7 @@ const NESTED: [&str; 15] = [
     "contains",
     "contentSchema",
     "else",
+    "if",
     "items",
     "not",
     "oneOf",
@@ -80,7 +81,7 @@ impl<'a> Repair<'a> {
                     inherited.filter(|name| !names.contains(name)).chain(names).cloned().collect()
                 }
                 // A definition that says less could match twice, or fail to exclude.
-                ("not" | "if" | "then" | "else", _) if value.to_string().contains("\"$ref\"") => {
+                ("not" | "if" | "then" | "else", _) if has_reference(value) => {
                     continue;
                 }
                 (keyword, Value::Object(named)) if NAMED.contains(&keyword) => {
@@ -94,8 +95,9 @@ impl<'a> Repair<'a> {
                 (keyword, _) if NESTED.contains(&keyword) => self.part(value, depth + 1),
                 _ => value.clone(),
             };
-            let is_loosened =
-                keyword == "oneOf" && members[keyword] != value && !members.contains_key("anyOf");
+            let is_loosened = keyword == "oneOf"
+                && has_reference(&members[keyword])
+                && !members.contains_key("anyOf");
             plain.insert(if is_loosened { "anyOf".into() } else { keyword.clone() }, value);
         }
         let is_array = |kind: &Value| {
@@ -127,6 +129,10 @@ impl<'a> Repair<'a> {
         self.open.pop();
         into_map(plain).unwrap_or_default()
     }
+}
+
+fn has_reference(schema: &Value) -> bool {
+    schema.to_string().contains("\"$ref\"")
 }
 
 fn into_map(value: Value) -> Option<Map<String, Value>> {
@@ -231,6 +237,13 @@ mod tests {
         let schema = Raw::from(json!({"properties": properties, "$defs": {"big": big}}));
         let plain = repaired(&schema);
         assert!(plain.size() < 5 * schema.size() && !plain.text().contains('$'));
+    }
+
+    #[test]
+    fn an_array_in_a_condition_gets_items_and_the_condition_keeps_its_meaning() {
+        let schema = |list: Value| json!({"if": {"oneOf": [list, {}]}, "then": false});
+        let plain = repaired(&schema(json!({"type": "array"})).into());
+        assert_eq!(plain.decode(), Some(schema(json!({"type": "array", "items": {}}))));
     }
 
     proptest! {
