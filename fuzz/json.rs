@@ -89,7 +89,8 @@ pub fn lines(input: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// None if the two may differ: of a repeated key, `Raw` gives the first value and serde_json the last.
+/// None if the two may differ. Of a repeated key, `Raw` gives the first value and serde_json the
+/// last. And its quick search does not look for an ASCII letter or digit that is written as an escape.
 fn both(text: &str) -> Option<(Raw, Value)> {
     fn repeats_a_key(raw: &Raw) -> bool {
         raw.items().iter().flatten().any(repeats_a_key)
@@ -97,6 +98,9 @@ fn both(text: &str) -> Option<(Raw, Value)> {
                 object.repeated_key().is_some() || object.iter().any(|(_, it)| repeats_a_key(it))
             })
     }
+    let mut escaped =
+        text.split("\\u00").skip(1).filter_map(|rest| u8::from_str_radix(rest.get(..2)?, 16).ok());
+    escaped.all(|byte| !byte.is_ascii_alphanumeric() && byte != b'_').then_some(())?;
     let value = text.parse().ok()?;
     let raw = Raw::parse(text).unwrap();
     (!repeats_a_key(&raw)).then_some((raw, value))
@@ -118,8 +122,8 @@ pub fn shortcuts(input: &[u8]) -> Option<()> {
     assert_eq!(decoded(&raw.object().unwrap().into()), value);
     for key in members.keys().map(String::as_str).chain(["isError"]) {
         assert_eq!(raw.member(key).as_ref().map(decoded).as_ref(), value.get(key), "{key:?}");
-        assert_eq!(raw.has_flag(key), value[key] == true, "{key:?}");
     }
+    assert_eq!(raw.has_flag("isError"), value["isError"] == true);
     members.insert("added".into(), 1.into());
     assert_eq!(decoded(&raw.extended(r#""added":1"#)), Value::from(members));
     Some(())

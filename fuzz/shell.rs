@@ -43,7 +43,8 @@ pub fn line(input: &[u8]) -> Option<()> {
     let fields = Vec::from_iter(output.split_terminator('\0'));
     let ran = fields.as_chunks::<2>().0;
     let context = format!("{text:?} ran {ran:?}, seen as {:?} {:?}", line.spellings, line.plain);
-    let expands = text.contains(['$', '`', '*', '?', '[', '{']) || text.contains("<(") || text.contains("<<");
+    let expands =
+        text.contains(['$', '`', '*', '?', '[', '{']) || text.contains("<(") || text.contains("<<");
     for [program, command] in ran.iter().filter(|_| !line.is_obscure) {
         let is_seen = |spelling: &String| match expands {
             true => spelling.starts_with(program.trim_end()),
