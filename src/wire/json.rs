@@ -88,6 +88,11 @@ impl Raw {
     /// One member of an object. Most results lack the key asked for, and a byte search shows
     /// that many times faster than a parse.
     pub fn member(&self, key: &str) -> Option<Raw> {
+        if !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            // Encoders differ on which other characters they escape.
+            let quoted = Self::of(key);
+            return self.object()?.get(&quoted.0[1..quoted.size() - 1]).cloned();
+        }
         self.may_have(key, |_| true).then_some(())?;
         self.object()?.get(key).cloned()
     }
