@@ -2,6 +2,9 @@
 
 use serde::Serialize;
 
+/// A `}` is looked for this far, so that the time grows no faster than the text.
+const MAX_REFERENCE: usize = 4096;
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Template(Vec<Part>);
 
@@ -30,7 +33,8 @@ impl Template {
                 continue;
             }
             literal.push_str(before);
-            let found = after.split_once('}').map(|(inner, rest)| (reference(inner), rest));
+            let end = after[..after.floor_char_boundary(MAX_REFERENCE)].find('}');
+            let found = end.map(|end| (reference(&after[..end]), &after[end + 1..]));
             match found {
                 Some((Err(unsupported), _)) => return Err(unsupported),
                 Some((Ok(Some(part)), rest)) => {
@@ -137,6 +141,12 @@ mod tests {
         for text in ["${1}", "${a%b}", "$A", "${", "${}", "~user", "${A:0:3}"] {
             assert_eq!(expand(text), text);
         }
+    }
+
+    #[test]
+    fn a_reference_of_any_length_takes_bounded_stack() {
+        let text = format!("${{{}A}}", "env:".repeat(500_000));
+        assert!(expand(&text) == text);
     }
 
     proptest! {
