@@ -68,7 +68,7 @@ impl Conversation {
 
     /// Whatever lines a crash or damage took, each call is followed by its result, and no other.
     fn push(&mut self, message: Message) {
-        self.next_number = self.next_number.max(message.number + 1);
+        self.next_number = self.next_number.max(message.number.saturating_add(1));
         let is_its_call = |call: &ToolCall| Some(&call.id) == message.call_id.as_ref();
         let skipped = match self.last_step() {
             _ if message.role != Role::Tool => Some(usize::MAX),
@@ -122,7 +122,8 @@ impl Conversation {
     /// The size of the next request. Some services report too few tokens, or none.
     pub fn tokens(&self) -> usize {
         let from = |start: usize| self.messages[start..].iter().map(cost).sum::<usize>();
-        let measured = self.measured.map_or(0, |(tokens, covered)| tokens + from(covered));
+        let measured =
+            self.measured.map_or(0, |(tokens, covered)| tokens.saturating_add(from(covered)));
         measured.max(self.prefix_tokens() + from(0))
     }
 
@@ -161,8 +162,17 @@ fn json_tokens(value: &serde_json::Value) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::shelf::{Compaction, ToolCall};
+    use crate::store::shelf::{Compaction, Usage};
     use proptest::prelude::*;
+
+    #[test]
+    fn the_largest_counts_do_not_wrap_around() {
+        let usage = Some(Usage { input_tokens: usize::MAX, ..Usage::default() });
+        let mut conversation = Conversation::default();
+        conversation.push(Message { number: usize::MAX, usage, ..Message::default() });
+        conversation.push(Message::default());
+        assert_eq!((conversation.next_number, conversation.tokens()), (usize::MAX, usize::MAX));
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]
