@@ -15,7 +15,8 @@ pub fn file(name: &str, input: &[u8]) -> Option<()> {
         assert_eq!(tools(&write(name, &from_windows)).ok().as_ref(), found.as_ref().ok());
     }
     let draft = Draft::of_script("a".into(), &write(name, text));
-    assert_eq!(draft.is_ok(), found.is_ok());
+    let is_refused = draft.as_ref().is_err_and(|why| why.to_string().contains("cannot hold"));
+    assert_eq!(draft.is_ok() || is_refused, found.is_ok());
     assert_eq!(outline(&installed(&draft.ok()?)), outline(&found.unwrap()));
     Some(())
 }

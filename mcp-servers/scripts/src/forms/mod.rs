@@ -37,7 +37,8 @@ fn read_file(name: &str, path: &Path, description: Option<&str>) -> Result<Scrip
         if header.description.is_empty() {
             header.description = description.unwrap_or_default().into();
         }
-        let tools = tools(name, &source, &header)?;
+        let mut tools = tools(name, &source, &header)?;
+        name_apart(name, &mut tools);
         let mut options = options::of(&source)?;
         // A JavaScript module's first comment is its first function's.
         let is_module = source.language() == Language::JavaScript
@@ -76,6 +77,19 @@ fn tools(name: &str, source: &Source, header: &Comment) -> Result<Vec<Tool>> {
         fills_defaults: true,
         invocation: Invocation::Json(Default::default()),
     }])
+}
+
+/// Two branches may add one subcommand, and `a b` is named as `a_b` is.
+fn name_apart(script: &str, tools: &mut [Tool]) {
+    let mut taken = std::collections::HashSet::new();
+    for Tool { name, .. } in tools {
+        if name.trim().is_empty() {
+            *name = script.into();
+        }
+        while !taken.insert(name.clone()) {
+            name.push('_');
+        }
+    }
 }
 
 fn no_main_file() -> Problem {
@@ -117,6 +131,37 @@ mod tests {
         "<",
         "// ",
     ];
+
+    fn parser_with(settings: &str, lines: &str) -> (tempfile::TempDir, Entry) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("own.py");
+        let text = format!(
+            "import argparse\np = argparse.ArgumentParser({settings})\n{lines}\np.parse_args()"
+        );
+        std::fs::write(&path, text).unwrap();
+        (folder, Entry::at(path))
+    }
+
+    #[test]
+    fn odd_names_and_prefixes_give_tools_that_can_be_called() {
+        let lines = "p.add_argument('é', action=argparse.BooleanOptionalAction)\n\
+                     s = p.add_subparsers()\nfor name in ['a', 'a', '']: s.add_parser(name)";
+        let (_folder, entry) = parser_with("fromfile_prefix_chars='@-+^'", lines);
+        let tools = read(&entry).unwrap().tools;
+        assert_eq!(Vec::from_iter(tools.iter().map(|tool| &*tool.name)), ["a", "a_", "own"]);
+        let validator = khabot_kit::Validator::new(&tools[0].schema.clone().into()).unwrap();
+        let is_valid = |text| validator.faults(&serde_json::json!({"é": text})).is_none();
+        assert_eq!(["a", "@a", "^a"].map(is_valid), [true, false, false]);
+    }
+
+    #[test]
+    fn no_manifest_is_drafted_that_would_be_read_otherwise() {
+        for line in ["p.add_argument('--a b')", "p.add_argument('--a', dest='a:b')"] {
+            let (_folder, entry) = parser_with("", line);
+            let refusal = crate::Draft::of_script(entry.name, &entry.path).err().unwrap();
+            assert!(refusal.to_string().contains("cannot hold"), "{refusal}");
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

@@ -2,7 +2,7 @@
 
 mod help;
 
-use crate::argv::as_text;
+use crate::argv::{Slot, as_text};
 use crate::entry::{Entry, MANIFEST};
 use crate::forms::{self, Language, Source, command_line};
 use crate::run::Launcher;
@@ -59,7 +59,7 @@ impl Draft {
     /// `words` are the command that printed `help`.
     pub fn of_help(name: String, words: &[String], help: &str) -> Result<Self> {
         let tools = command_line::tools(&name, &[help::parse(help, words)?], 0, true);
-        Ok(Self { manifest: manifest(words, &tools), name, fallback: None, link: None })
+        Ok(Self { manifest: manifest(words, &tools)?, name, fallback: None, link: None })
     }
 
     /// It reads the script, and runs nothing.
@@ -72,7 +72,7 @@ impl Draft {
             let link = Some((if is_python { "main.py" } else { "index.js" }, path.into()));
             return Ok(Self { manifest: json!({"name": name}), name, fallback: None, link });
         }
-        let mut manifest = manifest(&[path.to_string_lossy().into()], &script.tools);
+        let mut manifest = manifest(&[path.to_string_lossy().into()], &script.tools)?;
         let options = script.options;
         let more = [
             ("readOnly", options.is_read_only.then_some(true.into())),
@@ -138,7 +138,19 @@ async fn help_text(program: &Program, fixed: &[String]) -> Result<String> {
     Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
 }
 
-fn manifest(program: &[String], tools: &[Tool]) -> Value {
+/// A flag with a space in it, say, would be read back as something else.
+fn check_slots(tool: &Tool) -> Result<()> {
+    let Invocation::Arguments { argv, .. } = &tool.invocation else { return Ok(()) };
+    for slot in &argv.slots {
+        let word = slot.to_string();
+        let read = Slot::parse(&word, |name| tool.schema["properties"].get(name).is_some());
+        ensure!(read.as_ref() == Some(slot), "a tool.json cannot hold its argument `{word}`");
+    }
+    Ok(())
+}
+
+fn manifest(program: &[String], tools: &[Tool]) -> Result<Value> {
+    tools.iter().try_for_each(check_slots)?;
     let describe = |tool: &Tool| {
         let mut object =
             json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema});
@@ -157,10 +169,10 @@ fn manifest(program: &[String], tools: &[Tool]) -> Value {
         }
         object
     };
-    match tools {
+    Ok(match tools {
         [only] => describe(only),
         several => json!({"tools": Value::from_iter(several.iter().map(describe))}),
-    }
+    })
 }
 
 fn move_default_to_description(schema: &mut Value) {

@@ -85,17 +85,19 @@ impl<'a> Reader<'a> {
         let takes_the_rest =
             count.as_ref().is_some_and(|count| count == "REMAINDER" || count == "...");
         let mut item = self.item_schema(call);
-        if let (Some(prefixes), true) =
-            (&self.commands[parser].file_prefixes, item["type"] == "string")
-        {
-            item["pattern"] =
-                format!("^($|[^{}])", prefixes.replace(['\\', '[', ']', '^'], "")).into();
+        let prefixes = self.commands[parser].file_prefixes.as_deref().unwrap_or_default();
+        if !prefixes.is_empty() && item["type"] == "string" {
+            let escaped = prefixes.chars().map(|letter| match letter {
+                '\\' | '[' | ']' | '^' | '-' | '&' | '~' => format!("\\x{:02x}", u32::from(letter)),
+                plain => plain.into(),
+            });
+            item["pattern"] = format!("^($|[^{}])", String::from_iter(escaped)).into();
         }
         let is_repeated = matches!(action, "append" | "extend");
         let own = || flag.to_owned();
         let (schema, style) = match (action, several(&item, count.as_ref())) {
             ("count", _) => (json!({"type": "integer", "minimum": 0}), Style::Count(own())),
-            ("BooleanOptionalAction", _) => {
+            ("BooleanOptionalAction", _) if is_option => {
                 (typed("boolean"), Style::Either(own(), format!("--no{}", &flag[1..])))
             }
             ("store_true" | "store_false" | "store_const" | "append_const", _) => {
