@@ -26,8 +26,8 @@ const WRAPPERS: [&str; 17] = [
     "setsid", "stdbuf", "sudo", "time", "timeout", "watch", "xargs",
 ];
 const SHELLS: [&str; 6] = ["bash", "dash", "eval", "sh", "trap", "zsh"];
-/// How many of a wrapper's words may come before its command.
-const MAX_WRAPPING: usize = 16;
+/// Any of a wrapper's words may start its command, so one with more cannot be told.
+const MAX_WRAPPING: usize = 64;
 const MAX_SHELLS: usize = 4;
 /// Linux takes at most 128 KiB in one argument.
 pub const MAX_LENGTH: usize = 120 << 10;
@@ -96,6 +96,7 @@ impl Line {
             .collect();
         let program = |at: usize| words[at].rsplit('/').next().unwrap_or_default();
         let is_wrapped = !words.is_empty() && WRAPPERS.contains(&program(0));
+        self.is_obscure |= is_wrapped && words.len() > MAX_WRAPPING;
         for at in 0..words.len().min(if is_wrapped { MAX_WRAPPING } else { 1 }) {
             let is_first_operand = || words[1..at].iter().all(|word| precedes_a_command(word));
             self.is_obscure |= expands(&words[at]) && (at == 0 || is_first_operand());
@@ -156,6 +157,9 @@ mod tests {
         for text in [
             "r\\\nm a",
             "coproc rm a",
+            "a=$ rm a",
+            &format!("env {}rm a", "A=1 ".repeat(20)),
+            &format!("env {}rm a", "A=1 ".repeat(99)),
             "trap 'rm a' EXIT",
             "{rm,a}",
             "r[m] a",

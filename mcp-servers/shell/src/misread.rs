@@ -28,6 +28,11 @@ pub fn is_misread(node: Node, text: &str) -> bool {
                 || children.windows(2).any(is_one_word)
         }
         "negated_command" | "test_command" => own.starts_with(['!', '[']) && gaps[1].is_empty(),
+        "simple_expansion" | "translated_string" => {
+            own.contains(char::is_whitespace)
+                && node.parent().is_some_and(|it| !["string", "heredoc_body"].contains(&it.kind()))
+                && !own.starts_with("$\"")
+        }
         "variable_assignment" => {
             !own.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         }
