@@ -88,7 +88,8 @@ impl Raw {
     /// One member of an object. Most results lack the key asked for, and a byte search shows
     /// that many times faster than a parse.
     pub fn member(&self, key: &str) -> Option<Raw> {
-        if !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+        if key.is_empty() || !key.bytes().all(is_plain) {
             // Encoders differ on which other characters they escape.
             let quoted = Self::of(key);
             return self.object()?.get(&quoted.0[1..quoted.size() - 1]).cloned();

@@ -161,8 +161,8 @@ mod tests {
 
     #[test]
     fn a_key_is_found_however_it_is_escaped() {
-        let json = Raw::literal(r#"{"caf\u00e9":1,"a\/b":2,"c\"d":3}"#);
-        for (path, expected) in [("café", "1"), ("['a/b']", "2"), ("/c\"d", "3")] {
+        let json = Raw::literal(r#"{"caf\u00e9":1,"a\/b":2,"c\"d":3,"":4,"é":5}"#);
+        for (path, expected) in [("café", "1"), ("['a/b']", "2"), ("/c\"d", "3"), ("/", "4")] {
             assert_eq!(select(&json, path).unwrap().text(), expected);
         }
     }
