@@ -1,6 +1,7 @@
 //! Keeps the credentials that a task has used out of its files.
 
 use crate::store::shelf::{Record, Thought};
+use crate::supervisor::SHORTEST_SECRET;
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -15,9 +16,8 @@ pub fn is_redacted(stored: &Value) -> bool {
 pub struct Secrets(Mutex<BTreeSet<String>>);
 
 impl Secrets {
-    /// Hiding shorter ones would garble the text.
     pub fn add(&self, secrets: Vec<String>) {
-        self.0.lock().extend(secrets.into_iter().filter(|secret| secret.len() >= 8));
+        self.0.lock().extend(secrets.into_iter().filter(|secret| secret.len() >= SHORTEST_SECRET));
     }
 
     pub fn redact(&self, record: &mut Record) {

@@ -15,7 +15,7 @@ const MAX_LINE: usize = 16 << 10;
 /// How many lines of stderr an error quotes, and how much of each.
 const TAIL: (usize, usize) = (8, 300);
 /// Hiding shorter values, such as `true`, would garble the log.
-pub(super) const SHORTEST_SECRET: usize = 6;
+pub const SHORTEST_SECRET: usize = 6;
 
 pub struct ServerLog {
     file: Arc<LogFile>,
