@@ -9,6 +9,7 @@ use crate::hub::ToolSummary;
 use crate::wire::{MAX_FRAME, Raw, too_large};
 use anyhow::{Context, Result, ensure};
 use jsonrpsee::core::client::Error;
+use std::io::Read;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -134,7 +135,10 @@ pub async fn call(
 }
 
 fn json_object(argument: String) -> Result<Raw> {
-    let text = if argument == "-" { std::io::read_to_string(std::io::stdin())? } else { argument };
+    let text = match &*argument {
+        "-" => std::io::read_to_string(std::io::stdin().take(MAX_FRAME as u64))?,
+        _ => argument,
+    };
     ensure!(text.len() < MAX_FRAME, too_large());
     let value = Raw::parse(text.trim_start_matches('\u{feff}'))
         .context("the arguments are not valid JSON")?;

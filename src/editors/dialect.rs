@@ -24,7 +24,7 @@ pub struct Translation {
     pub excluded: Vec<String>,
     /// What could not be carried over, or needs something from the user.
     pub notes: Vec<String>,
-    /// It has tools that it did not have in the editor.
+    /// It would have tools that it did not have in the editor.
     pub is_wider: bool,
     fault: Option<String>,
 }
@@ -83,7 +83,8 @@ impl Editor {
                         && *value != json!(["*"]) =>
                 {
                     done.is_wider = true;
-                    done.notes.push(format!("`{key}` is not carried over, so it has all its tools; a profile can limit them"));
+                    done.add("enabled", false.into());
+                    done.notes.push(format!("`{key}` is not carried over, so it is switched off; limit its tools in a profile, and then set `enabled`"));
                 }
                 _ if [json!([]), json!({})].contains(value) => {}
                 (Some(("command", _)), Value::Object(inner)) => self.take_members(inner, done),

@@ -226,9 +226,12 @@ impl Plan {
                     is_private,
                 };
                 let mut written = written.clone();
-                let is_off = editor.switched_off.iter().any(|keys| {
-                    at(keys).as_array().is_some_and(|names| names.contains(&json!(name)))
-                });
+                let lists = |keys: &Keys| {
+                    let names = at(keys).as_array().filter(|names| !names.is_empty())?;
+                    Some(names.contains(&json!(name)))
+                };
+                let is_off = editor.switched_off.iter().any(|keys| lists(keys) == Some(true))
+                    || editor.allowed.as_ref().and_then(lists) == Some(false);
                 written
                     .as_object_mut()
                     .filter(|_| is_off)

@@ -38,6 +38,7 @@ pub struct Editor {
     projects: Option<String>,
     #[serde(default)]
     switched_off: Vec<Keys>,
+    allowed: Option<Keys>,
     #[serde(default)]
     restrictions: Vec<Keys>,
     variables: dialect::Syntax,

@@ -169,7 +169,7 @@ impl Check {
     ) -> Result<(bool, String)> {
         let Evidence { task: Report { summary, outcome, .. }, calls, seconds, workspace, .. } =
             *evidence;
-        let workspace = workspace.context("the live model has not made the recorded calls, so what it would leave in the workspace is unknown");
+        let workspace = workspace.context("what the run would leave in the workspace is unknown: it did not make the recorded calls, or the recording lacks a file of over 1 MiB");
         let (output, steps, tokens) = (
             &outcome.output,
             summary.task.as_ref().map_or(0, |task| task.iterations),

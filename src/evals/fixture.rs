@@ -2,6 +2,7 @@
 
 use crate::models::tape::Entry;
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -35,13 +36,18 @@ pub fn entries(root: &Path) -> BTreeMap<String, Entry> {
         walk.filter_entry(|entry| entry.file_name() != ".git").flatten().filter_map(|entry| {
             let (path, facts) = (entry.path(), entry.metadata().ok()?);
             let size = if facts.is_file() { facts.len() } else { 0 };
-            let text = (facts.is_file() && size <= MAX_KEPT)
-                .then(|| fs::read_to_string(path).ok())
-                .flatten();
+            let (text, base64) =
+                match khabot_kit::file::bytes(path, MAX_KEPT).map(String::from_utf8) {
+                    Ok(Ok(text)) if facts.is_file() => (Some(text), None),
+                    Ok(Err(binary)) if facts.is_file() => {
+                        (None, Some(BASE64_STANDARD.encode(binary.as_bytes())))
+                    }
+                    _ => (None, None),
+                };
             let (is_folder, mode) = (facts.is_dir(), facts.permissions().mode() & 0o777);
             Some((
                 path.strip_prefix(root).ok()?.to_str()?.into(),
-                Entry { is_folder, mode, size, text },
+                Entry { is_folder, mode, size, text, base64 },
             ))
         });
     found.collect()
@@ -55,7 +61,12 @@ pub fn changes(before: &BTreeMap<String, Entry>, root: &Path) -> BTreeMap<String
     names.map(|name| (name.clone(), after.get(name).cloned())).collect()
 }
 
-/// A file whose text was not kept comes back empty.
+/// Whether `redo` can bring back all of them.
+pub fn are_whole(changes: &BTreeMap<String, Option<Entry>>) -> bool {
+    let is_kept = |entry: &Entry| entry.size == 0 || entry.text.is_some() || entry.base64.is_some();
+    changes.values().flatten().all(is_kept)
+}
+
 pub fn redo(
     changes: &BTreeMap<String, Option<Entry>>,
     root: &Path,
@@ -73,9 +84,11 @@ pub fn redo(
         _ = fs::remove_file(&path);
         match entry {
             None => _ = fs::remove_dir_all(&path),
-            Some(Entry { is_folder, mode, text, .. }) => {
+            Some(Entry { is_folder, mode, text, base64, .. }) => {
                 if *is_folder {
                     fs::create_dir_all(&path)?
+                } else if let Some(bytes) = base64 {
+                    fs::write(&path, BASE64_STANDARD.decode(bytes)?)?
                 } else {
                     fs::write(&path, filled(text.as_deref().unwrap_or_default()))?
                 }

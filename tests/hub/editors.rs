@@ -218,8 +218,9 @@ fn nothing_widens_or_leaks_on_the_way() {
         "files": {"command": KHABOT, "args": ["server", "fs"], "env": {"K": "sk-private"}},
         "few": {"command": "a", "includeTools": []},
         "off": {"command": "b"},
+        "unlisted": {"command": "d"},
     });
-    hub.write(file, json!({"mcpServers": servers, "mcp": {"excluded": ["off"]}}).to_string());
+    hub.write(file, json!({"mcpServers": servers, "mcp": {"excluded": ["off"], "allowed": ["files", "few", "off"]}}).to_string());
     hub.write("project/.gitignore", ".cursor\n");
     hub.write("project/.cursor/mcp.json", r#"{"mcpServers": {"own": {"command": "c"}}}"#);
     assert!(
@@ -230,15 +231,17 @@ fn nothing_widens_or_leaks_on_the_way() {
             .success()
     );
     hub.ok(&["uninstall"]);
-    assert_has(hub.ok(&["import"]), &["files  new", "`includeTools` is not carried"]);
-    assert_eq!(settings(&hub.read("settings.json"))["mcpServers"]["off"]["enabled"], false);
+    assert_has(hub.ok(&["import"]), &["files     new", "`includeTools` is not carried"]);
+    let imported = settings(&hub.read("settings.json"))["mcpServers"].take();
+    let is_off = ["files", "few", "off", "unlisted"].map(|name| imported[name]["enabled"] == false);
+    assert_eq!(is_off, [false, true, true, true]);
     assert!(hub.has("project/.khabot/.gitignore"));
     hub.write(
         "user/.codex/config.toml",
         "[mcp_servers.few]\ncommand = 'a'\ndisabled_tools = ['drop']\n",
     );
     hub.ok(&["import"]);
-    assert_has(hub.read("settings.json"), &["few__drop"]);
+    assert_has(hub.read("settings.json"), &["few-codex__drop"]);
 
     hub.settings(with(settings(&hub.read("settings.json")), json!({"profiles": {"narrow": {}}})));
     hub.ok(&["install", "gemini", "--profile", "narrow"]);

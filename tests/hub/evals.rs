@@ -241,3 +241,19 @@ fn a_run_leaks_nothing_and_nothing_unknown_passes() {
     );
     assert_eq!(verdicts(&["--agent", "parent"]), ["error"]);
 }
+
+#[test]
+fn a_replay_has_binary_files_and_judges_none_that_it_lacks() {
+    for (size, verdict) in [(3, "passed"), (2 << 20, "error")] {
+        let hub = Hub::new();
+        hub.script(
+            "make.sh",
+            format!("# Makes.\n# @readonly\n(printf '\\377'; head -c {size} /dev/zero) >a"),
+        );
+        let model = hub.cast(&[("a", "", json!([call("make", json!({})), say("made")]))]);
+        hub.write("project/suite/case.yaml", "agent: a\ninput: go\nchecks:\n- command: test -s a");
+        assert_eq!(findings(&eval(&hub, &["suite", "--record"]), 0)[0]["verdict"], "passed");
+        drop(model);
+        assert_eq!(findings(&eval(&hub, &["suite", "--replay"]), 0)[0]["verdict"], verdict);
+    }
+}

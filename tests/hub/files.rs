@@ -88,6 +88,12 @@ fn an_edit_changes_only_what_it_names() {
     editor.says("fs__write_file", json!({"path": "new/dir/b", "content": TRICKY}));
     assert_eq!(hub.content("project/new/dir/b"), TRICKY);
     assert_eq!(editor.get("fs__list_dir"), "a\nlink@\nnew/");
+    hub.write("project/many", "a".repeat(1000));
+    let growth = json!({"path": "many", "replace_all": true});
+    assert_has(
+        editor.fails("fs__edit_file", with(edit("a", &"b".repeat(100_000)), growth)),
+        &["64 MiB"],
+    );
 }
 
 #[test]

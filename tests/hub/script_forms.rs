@@ -255,8 +255,10 @@ fn a_manifest_runs_its_main_file_or_fills_whole_arguments() {
     hub.script("own/show.sh", r#"printf '[%s]' "$@""#);
     hub.script("bare/tool.json", manifest(json!(["ls", "{a}"])));
     hub.script("ended/tool.json", manifest(json!("ls -- {a}")));
+    hub.script("input/tool.json", manifest(json!(["readlink", "/proc/self/fd/0", "{all:-n}"])));
     hub.write("project/-l", "");
     let mut editor = hub.editor();
+    assert_eq!(editor.says("input", json!({"a": "", "all": true})), "/dev/null");
     assert_eq!(editor.data("main", json!({"a": TRICKY})), json!({"a": TRICKY, "n": 1}));
     assert_eq!(
         editor.says("own", json!({"a": TRICKY, "all": true})),

@@ -188,6 +188,7 @@ fn wrap_shows_a_draft_and_installs_it() {
         ("4\n".into(), "-2\n".into())
     );
     assert_has(hub.fails(&["wrap", &path, "--yes"]), &["already", "--name"]);
+    assert_has(hub.fails(&["wrap", "--yes", "--", "sh", "-c", "yes"]), &["more than 1 MiB"]);
 
     hub.ok(&[
         "wrap",

@@ -1,5 +1,6 @@
 //! Exact replacement that leaves every other byte of a file as it was.
 
+use crate::place::MAX_UPDATED;
 use anyhow::{Result, ensure};
 use memchr::memmem;
 use schemars::JsonSchema;
@@ -47,6 +48,8 @@ impl Replacement {
             edited.extend(&content[copied..in_content(start)]);
             edited.extend(if has_return { &new_with_returns } else { &new }.bytes());
             copied = in_content(start + old.len());
+            let size = edited.len() + content.len() - copied;
+            ensure!(size as u64 <= MAX_UPDATED, "it would grow past {} MiB", MAX_UPDATED >> 20);
         }
         edited.extend(&content[copied..]);
         Ok((edited, starts.len()))

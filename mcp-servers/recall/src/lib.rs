@@ -8,7 +8,6 @@ use khabot_kit::{
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use std::io::ErrorKind;
 use std::path::PathBuf;
 
 const MAX_SIZE: usize = 1 << 20;
@@ -80,9 +79,11 @@ struct Edit {
 
 impl Read {
     fn run(self, memories: &Memories, call: &Call) -> Result<CallToolResult> {
-        let memory = match std::fs::read(memories.file(self.agent, call)?) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            memory => memory?,
+        let file = memories.file(self.agent, call)?;
+        let memory = match file.exists() {
+            true => khabot_kit::file::bytes(&file, MAX_SIZE as u64)
+                .with_context(|| format!("cannot read {}", file.display()))?,
+            false => Vec::new(),
         };
         match String::from_utf8_lossy(&memory).trim_start_matches('\u{feff}') {
             "" => content::text("The memory is empty."),

@@ -34,7 +34,7 @@ pub struct Recording {
     pub verdicts: BTreeMap<String, String>,
 }
 
-/// A file or a folder. Only a small text file has its text.
+/// A file or a folder. Only a small file has its content.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
@@ -42,6 +42,9 @@ pub struct Entry {
     pub mode: u32,
     pub size: u64,
     pub text: Option<String>,
+    /// Of one that is not text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base64: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

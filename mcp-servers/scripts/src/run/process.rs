@@ -127,7 +127,9 @@ async fn run(
     stderr: &mut Stderr<'_>,
 ) -> Result<khabot_kit::Exit> {
     let (reader, writer) = io::pipe()?;
-    let (output, mut errors) = capture(command.stdin(reader))?;
+    // ripgrep and others would search an empty pipe in place of their folder.
+    command.stdin(if input.is_empty() { std::process::Stdio::null() } else { reader.into() });
+    let (output, mut errors) = capture(&mut command)?;
     let program = command.get_program().display().to_string();
     let group = Group::start(command).with_context(|| format!("cannot start {program}"))?;
     let mut writer = Sender::from_owned_fd(writer.into())?;

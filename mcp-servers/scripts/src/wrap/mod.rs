@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
+const MAX_HELP: u64 = 1 << 20;
 const HELP_WAIT: Duration = Duration::from_secs(20);
 
 pub struct Draft {
@@ -131,11 +133,21 @@ async fn help_text(program: &Program, fixed: &[String]) -> Result<String> {
         ("TYPER_USE_RICH", "0"),
     ];
     command.args(fixed).arg("--help").envs(plain).stdin(Stdio::null()).kill_on_drop(true);
-    let output = tokio::time::timeout(HELP_WAIT, command.output()).await;
-    let output = output
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let printed =
+        async { tokio::try_join!(all_of(child.stdout.take()), all_of(child.stderr.take())) };
+    let (stdout, stderr) = tokio::time::timeout(HELP_WAIT, printed)
+        .await
         .ok()
         .with_context(|| format!("its --help did not end within {} s", HELP_WAIT.as_secs()))??;
-    Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
+    Ok(String::from_utf8_lossy(&[stdout, stderr].concat()).into())
+}
+
+async fn all_of(output: Option<impl AsyncRead + Unpin>) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    let size = output.context("it is piped")?.take(MAX_HELP + 1).read_to_end(&mut text).await?;
+    ensure!(size as u64 <= MAX_HELP, "its --help printed more than {} MiB", MAX_HELP >> 20);
+    Ok(text)
 }
 
 /// A flag with a space in it, say, would be read back as something else.

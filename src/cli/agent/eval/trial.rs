@@ -139,7 +139,8 @@ impl Trial<'_> {
         (run.task_id, run.seconds, run.tokens) =
             (Some(task.id().into()), began.elapsed().as_secs_f64(), task.summary.usage.total());
         let take = stage.client.take().await?;
-        if take.is_faithful {
+        let has_files = take.is_faithful && fixture::are_whole(&changes);
+        if has_files {
             fixture::redo(&changes, &stage.workspace, |text| stage.places.filled(text))?;
         }
         let changed = before.map(|before| fixture::changes(&before, &stage.workspace));
@@ -159,7 +160,7 @@ impl Trial<'_> {
             verdict,
             detail,
         }));
-        let workspace = take.is_faithful.then_some(&*stage.workspace);
+        let workspace = has_files.then_some(&*stage.workspace);
         let evidence = Evidence {
             task: &task,
             calls: &take.calls,
