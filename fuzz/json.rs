@@ -38,12 +38,11 @@ pub fn frame(input: &[u8]) -> Option<()> {
 fn is_valid(frame: &Value) -> bool {
     let is_message = |it: &Value| {
         let is_call = it["method"].is_string()
+            && (it["params"].is_null() || it["params"].is_object())
             && it.get("id").is_none_or(|id| id.is_string() || id.is_number());
         let is_answer =
             it["method"].is_null() && (it.get("result").is_some() || !it["error"].is_null());
-        it["jsonrpc"] == "2.0"
-            && (it["params"].is_null() || it["params"].is_object())
-            && (is_call || is_answer)
+        it["jsonrpc"] == "2.0" && (is_call || is_answer)
     };
     match frame.as_array() {
         Some(batch) => !batch.is_empty() && batch.iter().all(is_message),
