@@ -26,7 +26,9 @@ pub fn read(entry: &Entry) -> Result<Script> {
         true => manifest::read(name, path),
         false => read_file(name, path, None),
     });
-    script.map_err(|problem| problem.in_file(path))
+    let mut script = script.map_err(|problem| problem.in_file(path))?;
+    name_apart(name, &mut script.tools);
+    Ok(script)
 }
 
 /// `description` stands in for one that the file lacks.
@@ -37,8 +39,7 @@ fn read_file(name: &str, path: &Path, description: Option<&str>) -> Result<Scrip
         if header.description.is_empty() {
             header.description = description.unwrap_or_default().into();
         }
-        let mut tools = tools(name, &source, &header)?;
-        name_apart(name, &mut tools);
+        let tools = tools(name, &source, &header)?;
         let mut options = options::of(&source)?;
         // A JavaScript module's first comment is its first function's.
         let is_module = source.language() == Language::JavaScript
@@ -152,6 +153,15 @@ mod tests {
         let validator = khabot_kit::Validator::new(&tools[0].schema.clone().into()).unwrap();
         let is_valid = |text| validator.faults(&serde_json::json!({"é": text})).is_none();
         assert_eq!(["a", "@a", "^a"].map(is_valid), [true, false, false]);
+    }
+
+    #[test]
+    fn a_manifest_with_a_blank_name_has_its_folders() {
+        let (folder, entry) = parser_with("", "");
+        std::fs::rename(entry.path, folder.path().join("main.py")).unwrap();
+        std::fs::write(folder.path().join(entry::MANIFEST), r#"{"name": ""}"#).unwrap();
+        let script = read(&Entry { path: folder.path().into(), ..entry }).unwrap();
+        assert_eq!(script.tools[0].name, "own");
     }
 
     #[test]
