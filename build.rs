@@ -14,10 +14,12 @@ fn main() -> std::io::Result<()> {
     if glibc >= 36 {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
-    if var("PROFILE").as_deref() == Ok("release") && !has_chosen_linker() {
+    if var("PROFILE").as_deref() == Ok("release") {
         let script = Path::new(&var("OUT_DIR").unwrap_or_default()).join("order.ld");
         std::fs::write(&script, ordering_script(&std::fs::read_to_string(ORDER)?))?;
-        println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+        if can_link_with(&script) {
+            println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+        }
     }
     Ok(())
 }
@@ -27,10 +29,17 @@ fn glibc_minor() -> Option<u32> {
     str::from_utf8(&said).ok()?.trim().strip_prefix("glibc 2.")?.parse().ok()
 }
 
-/// mold and gold cannot read the script.
-fn has_chosen_linker() -> bool {
+/// mold and gold cannot read such a script, so the linker is tried on an empty program.
+fn can_link_with(script: &Path) -> bool {
     let flags = var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
-    var("RUSTC_LINKER").is_ok() || flags.contains("linker") || flags.contains("-ld")
+    let source = script.with_extension("rs");
+    let mut rustc = Command::new(var("RUSTC").unwrap_or_default());
+    rustc.args(flags.split('\x1f').filter(|flag| !flag.is_empty()));
+    rustc.args(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.arg(format!("-Clink-arg=-T{}", script.display()));
+    rustc.arg(&source).arg("-o").arg(script.with_extension("probe"));
+    std::fs::write(source, "fn main() {}").is_ok()
+        && rustc.output().is_ok_and(|done| done.status.success())
 }
 
 /// Puts the functions that usually run side by side. The system loads 64 KiB around each one, so

@@ -9,7 +9,6 @@ use crate::wire::Raw;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{StreamExt, stream};
 use khabot_kit::content;
-use std::sync::atomic::Ordering::Relaxed;
 
 const AT_ONCE: usize = 8;
 /// Anthropic's limit of 5 MB, which is on the base64.
@@ -80,7 +79,7 @@ impl Turn {
         for batch in calls.chunk_by(go_together) {
             // After a crash, the transcript must show every call that may have had an effect.
             self.journal.save(!is_read_only(&batch[0])).await?;
-            task.siblings.store(batch.len(), Relaxed);
+            task.share_tokens(batch.len());
             let mut results =
                 stream::iter(Vec::from_iter((answered..).zip(batch).map(&run))).buffered(AT_ONCE);
             for (offset, call) in batch.iter().enumerate() {

@@ -4,9 +4,9 @@ use super::conversation::Conversation;
 use super::prompt::Prompt;
 use super::tasks::Task;
 use crate::config::digest;
-use crate::store::Blobs;
 use crate::store::shelf::{Change, Line, Message, Prefix, Record, Role, Shelf, Status, Writer};
-use anyhow::{Context, Result};
+use crate::store::{Blobs, blocking};
+use anyhow::Result;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,14 +28,6 @@ struct Transcript {
     writer: Option<Writer>,
     lines: Vec<Line>,
     blobs: Vec<Vec<u8>>,
-}
-
-/// Runs what waits for the disk.
-pub fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> impl Future<Output = Result<T>> {
-    let running = tokio::task::spawn_blocking(work);
-    async { running.await.context("the store failed")? }
 }
 
 impl Journal {

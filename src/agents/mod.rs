@@ -20,7 +20,6 @@ mod turn;
 
 pub use definition::{DEFAULT_AGENT, Source};
 pub use event::{Answer, Event};
-pub use journal::blocking;
 pub use output::checked as checked_output;
 pub use prompt::{Prompt, tokens};
 pub use seat::Seat;

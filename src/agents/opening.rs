@@ -226,8 +226,9 @@ impl Turn {
             .await?;
         match ruling.block {
             Some(reason) => {
-                self.task.forget_input().await?;
-                Err(Halt::new(Cause::Hook, format!("a hook blocked the input: {reason}")))
+                let why = format!("a hook blocked the input: {reason}");
+                self.task.forget_input(&why).await;
+                Err(Halt::new(Cause::Hook, why))
             }
             None => Ok([context, ruling.context].concat()),
         }

@@ -1,7 +1,8 @@
 //! Stored sessions and tasks, as far as a caller may see them.
 
-use super::{Agents, Task, blocking};
+use super::{Agents, Task};
 use crate::config::Objection;
+use crate::store::blocking;
 use crate::store::shelf::{
     Message, Page, Query, Record, Selection, Shelf, Subject, Summary, Tidied, Tidying, reading,
 };

@@ -1,7 +1,8 @@
 //! Archives and deletes old sessions and tasks, if the user has set `retention`.
 
-use super::{Agents, blocking};
+use super::Agents;
 use crate::config::{Retention, Settings};
+use crate::store::blocking;
 use crate::store::chronicle::{self, Chronicle};
 use crate::store::document;
 use crate::store::shelf::{Selection, Subject, Tidying};
@@ -28,12 +29,15 @@ fn policies(settings: &Settings) -> Vec<(Option<String>, Retention)> {
     own.chain([(None, settings.retention)]).collect()
 }
 
-/// A full disk must not stop the deleting that would empty it.
-fn read_clock(path: PathBuf) -> Result<Chronicle> {
-    let mut chronicle: Chronicle = document::load(&path)?.unwrap_or_default();
+/// Also says whether it was saved. A full disk must not stop the deleting that would empty it.
+fn read_clock(path: PathBuf, unsaved: Option<Chronicle>) -> Result<(Chronicle, bool)> {
+    let mut chronicle = match unsaved {
+        Some(chronicle) => chronicle,
+        None => document::load(&path)?.unwrap_or_default(),
+    };
     chronicle.note(Timestamp::now());
-    _ = document::save(&path, &chronicle).inspect_err(|error| tracing::warn!("{error:#}"));
-    Ok(chronicle)
+    let saved = document::save(&path, &chronicle).inspect_err(|error| tracing::warn!("{error:#}"));
+    Ok((chronicle, saved.is_ok()))
 }
 
 impl Agents {
@@ -41,19 +45,21 @@ impl Agents {
     pub async fn apply_retention(self: &Arc<Self>) {
         let (current, mut changes) =
             (|| policies(&self.hub.supervisor.settings()), self.hub.supervisor.changes());
+        let mut reading: Option<(Chronicle, bool)> = None;
         loop {
             let (mut seen, mut wait) = (current(), INTERVAL);
             let except = Vec::from_iter(seen.iter().filter_map(|(schedule, _)| schedule.clone()));
-            let mut chronicle = None;
             if seen.iter().any(|(_, retention)| retention.delete_after.is_some()) {
                 let path = self.hub.home.path().join(chronicle::FILE);
-                let read = blocking(|| read_clock(path)).await;
-                chronicle = read
+                let unsaved =
+                    reading.and_then(|(chronicle, is_saved)| (!is_saved).then_some(chronicle));
+                reading = blocking(|| read_clock(path, unsaved))
+                    .await
                     .inspect_err(|error| tracing::warn!("retention deletes nothing: {error:#}"))
                     .ok();
             }
             for (schedule, Retention { archive_after, delete_after }) in &seen {
-                let surely_ago = |age: Duration| chronicle.as_ref()?.ago(age.try_into().ok()?);
+                let surely_ago = |age: Duration| reading.as_ref()?.0.ago(age.try_into().ok()?);
                 let ago = |age| Timestamp::now().checked_sub(age).ok();
                 for (tidying, time) in [
                     (Tidying::Delete, delete_after.and_then(surely_ago)),

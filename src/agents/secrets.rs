@@ -1,12 +1,10 @@
 //! Keeps the credentials that a task has used out of its files.
 
 use crate::store::shelf::{Record, Thought};
-use crate::supervisor::SHORTEST_SECRET;
+use crate::store::{REDACTED, SHORTEST_SECRET, redacted};
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::collections::BTreeSet;
-
-const REDACTED: &str = "[redacted]";
 
 pub fn is_redacted(stored: &Value) -> bool {
     stored.to_string().contains(REDACTED)
@@ -81,10 +79,6 @@ impl Secrets {
     }
 
     pub fn redact_text(&self, text: &mut String) {
-        for secret in &*self.0.lock() {
-            if text.contains(secret) {
-                *text = text.replace(secret, REDACTED);
-            }
-        }
+        *text = redacted(text, &*self.0.lock());
     }
 }

@@ -1,4 +1,4 @@
-//! The hub's doors: MCP and the control API, each on the private socket and on HTTP.
+//! The hub's doors: MCP and the control API on the private socket and on HTTP, REST, and the dashboard.
 
 pub mod control;
 pub mod http;

@@ -76,7 +76,6 @@ fn greet(home: &Home, hello: &Hello) -> Result<Option<Connection>> {
         ErrorKind::NotFound
         | ErrorKind::ConnectionRefused
         | ErrorKind::ConnectionReset
-        | ErrorKind::Interrupted
         | ErrorKind::BrokenPipe => Ok(None),
         ErrorKind::WouldBlock => {
             bail!("the daemon does not answer\nhint: see {}", home.hub_log().display())

@@ -150,7 +150,7 @@ fn readable(result: &Raw) -> String {
     let block = |block: &Raw| {
         let block = block.member("resource").as_ref().unwrap_or(block).object().unwrap_or_default();
         match block.get("text") {
-            Some(text) => text.string().unwrap_or(text.text().into()).into_owned(),
+            Some(text) => text.plain().into_owned(),
             None => {
                 let labels =
                     ["type", "mimeType", "uri"].into_iter().filter_map(|key| block.string(key));

@@ -2,7 +2,6 @@
 
 use crate::api::control::Control;
 use crate::config::{Template, TraceSettings};
-use crate::wire::remote;
 use anyhow::{Context, Result, ensure};
 use std::time::Duration;
 
@@ -68,21 +67,15 @@ impl<'a> Exporter<'a> {
         .context("the `endpoint` is not a URL")?;
         let client = match self.client.take().filter(|(known, _)| *known == url) {
             Some((_, client)) => client,
-            None => remote::client_for(
-                &url,
-                resolver.callers_proxy(&url).and_then(|proxy| proxy.build()),
-            )?,
+            None => resolver.client(&url)?,
         };
-        let mut request = client
+        let request = client
             .post(url.clone())
             .header("content-type", "application/x-protobuf")
             .body(body)
             .timeout(TIME_LIMIT);
         self.client = Some((url, client));
-        for (name, value) in headers {
-            request = request.header(name, resolver.text(value)?.trim());
-        }
-        let status = request.send().await.map_err(reqwest::Error::without_url)?.status();
+        let status = resolver.send(request, headers).await?;
         ensure!(status.is_success(), "the collector answered {status}");
         Ok(())
     }

@@ -55,7 +55,12 @@ impl Port {
             () = self.serve(control) => return,
             wanted = named => wanted,
         };
-        match Self::open(&hub.home, Some(wanted), no_auth).await {
+        let mut opened = Self::open(&hub.home, Some(wanted), no_auth).await;
+        if let Err(error) = &opened {
+            tracing::error!("{error:#}");
+            opened = Self::open(&hub.home, None, no_auth).await;
+        }
+        match opened {
             Ok(port) => {
                 tracing::info!("now serving {}", port.url());
                 *control.url.lock() = port.url();

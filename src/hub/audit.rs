@@ -54,10 +54,17 @@ impl Verdict {
 
 pub struct Audit {
     pub file: LogFile,
-    pending: Mutex<Vec<u8>>,
+    pending: Mutex<Batch>,
     has_pending: Notify,
     /// Each batch of lines, as it is written.
     pub written: broadcast::Sender<Arc<[u8]>>,
+}
+
+#[derive(Default)]
+struct Batch {
+    lines: Vec<u8>,
+    /// The millisecond of the last line, and its text, which a busy hub needs many times.
+    time: (i64, String),
 }
 
 impl Audit {
@@ -81,17 +88,20 @@ impl Audit {
     }
 
     pub fn flush(&self) {
-        let lines = std::mem::take(&mut *self.pending.lock());
+        let lines = &mut self.pending.lock().lines;
         let was_behind = self.file.is_behind();
-        if let Err(error) = self.file.append(&lines) {
+        if let Err(error) = self.file.append(lines) {
             self.has_pending.notify_one();
             if !was_behind {
                 tracing::error!("cannot write the audit log: {error}");
             }
         }
         if !lines.is_empty() && self.written.receiver_count() > 0 {
-            _ = self.written.send(lines.into());
+            _ = self.written.send(lines[..].into());
         }
+        // The next batch is likely to be as long.
+        lines.shrink_to(lines.len() * 2);
+        lines.clear();
     }
 }
 
@@ -159,15 +169,17 @@ impl<'a> Record<'a> {
     }
 
     /// Written by hand: this runs for every call, and most of the values are JSON already.
-    fn write(&self, line: &mut Vec<u8>, duration: Duration) {
+    fn write(&self, Batch { lines: line, time }: &mut Batch, duration: Duration) {
         static CLOCK: jiff::fmt::temporal::DateTimePrinter =
             jiff::fmt::temporal::DateTimePrinter::new().precision(Some(3));
         let push = |line: &mut Vec<u8>, parts: &[&str]| {
             parts.iter().for_each(|part| line.extend(part.as_bytes()))
         };
-        push(line, &[r#"{"format":1,"time":""#]);
-        _ = CLOCK.print_timestamp(&jiff::Timestamp::now(), &mut *line);
-        push(line, &[r#"","principal":"#]);
+        let now = jiff::Timestamp::now();
+        if time.0 != now.as_millisecond() {
+            *time = (now.as_millisecond(), CLOCK.timestamp_to_string(&now));
+        }
+        push(line, &[r#"{"format":1,"time":""#, &time.1, r#"","principal":"#]);
         _ = serde_json::to_writer(&mut *line, &self.caller.principal);
         push(line, &[r#","client":"#, self.client.name.text(), r#","workspace":"#]);
         _ = serde_json::to_writer(
@@ -224,7 +236,7 @@ impl Drop for Record<'_> {
             );
         }
         let mut pending = hub.audit.pending.lock();
-        if pending.is_empty() {
+        if pending.lines.is_empty() {
             hub.audit.has_pending.notify_one();
         }
         self.write(&mut pending, duration);

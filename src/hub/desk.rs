@@ -1,4 +1,4 @@
-//! The hub's tie to the agents, which are built on it and so are known to it only by this.
+//! How the hub shows agents' tasks, and what it tells the servers inside the daemon of a call.
 
 use super::Hub;
 use super::consent::Consent;

@@ -6,7 +6,6 @@ use super::audit::Verdict;
 use super::consent::Petition;
 use super::entry::{Entry, Standing};
 use super::inquiry::Inquiry;
-use super::policy::covering;
 use super::relay::Setback;
 use super::road::Via;
 use super::routing::Found;
@@ -156,7 +155,7 @@ impl Entry {
     /// A rule covers a line for the built-in shell if it covers any command in it.
     fn covering<'a>(&self, rules: &'a [Rule], params: &Object) -> Option<&'a Rule> {
         rules.first()?;
-        covering(rules, params).or_else(|| {
+        covering_arguments(rules, params).or_else(|| {
             let line = self.shell_line(params)?;
             rules.iter().find(|rule| line.spellings.iter().any(|command| rule.covers(command)))
         })
@@ -182,7 +181,7 @@ impl Entry {
         let arguments =
             params.object("arguments").filter(|given| given.repeated_key().is_none())?;
         let value = arguments.get(key)?;
-        let text = |item: &Raw| item.string().unwrap_or(item.text().into()).into_owned();
+        let text = |item: &Raw| item.plain().into_owned();
         Some(value.items().unwrap_or_else(|| vec![value.clone()]).iter().map(text).collect())
     }
 
@@ -232,4 +231,27 @@ impl Entry {
 /// What a built-in server's result asks, in place of having done anything.
 pub fn ask_in(result: &Raw) -> Option<Ask> {
     result.has_flag("isError").then(|| result.at(&["_meta", ASK_KEY])?.decode())?
+}
+
+/// The first of a tool's rules that covers a call. Any member of `params` may be the arguments to
+/// a server that reads keys loosely.
+fn covering_arguments<'a>(rules: &'a [Rule], params: &Object) -> Option<&'a Rule> {
+    let arguments = || params.iter().filter(|(key, _)| !matches!(*key, "name" | "requestState"));
+    rules.iter().find(|rule| {
+        rule.covers_every_call()
+            || arguments().any(|(_, value)| any_text(value, &|text| rule.covers(text)))
+    })
+}
+
+/// Works on raw JSON so that both values of a repeated key are seen. The wire bounds the depth.
+fn any_text(value: &Raw, matches: &impl Fn(&str) -> bool) -> bool {
+    match value.text().as_bytes().first() {
+        // Text that cannot be decoded, for a lone surrogate, cannot be shown to be harmless.
+        Some(b'"') => value.string().is_none_or(|text| matches(&text)),
+        Some(b'{') => {
+            value.object().unwrap_or_default().iter().any(|(_, item)| any_text(item, matches))
+        }
+        Some(b'[') => value.items().unwrap_or_default().iter().any(|item| any_text(item, matches)),
+        _ => matches(value.text()),
+    }
 }

@@ -2,7 +2,6 @@
 //! its agent.
 
 use crate::config::{Exposure, Hook, Permissions, Profile, Rule, ServerSettings, Settings, Terms};
-use crate::wire::{Object, Raw};
 use std::sync::Arc;
 
 #[derive(Clone, Default)]
@@ -71,28 +70,5 @@ impl Policy {
             allow: naming(Some(&self.trusted), |rules| &rules.allow),
             granted: naming(None, |rules| &rules.granted),
         }
-    }
-}
-
-/// The first of a tool's rules that covers a call. Any member of `params` may be the arguments to
-/// a server that reads keys loosely.
-pub fn covering<'a>(rules: &'a [Rule], params: &Object) -> Option<&'a Rule> {
-    let arguments = || params.iter().filter(|(key, _)| !matches!(*key, "name" | "requestState"));
-    rules.iter().find(|rule| {
-        rule.covers_every_call()
-            || arguments().any(|(_, value)| any_text(value, &|text| rule.covers(text)))
-    })
-}
-
-/// Works on raw JSON so that both values of a repeated key are seen. The wire bounds the depth.
-fn any_text(value: &Raw, matches: &impl Fn(&str) -> bool) -> bool {
-    match value.text().as_bytes().first() {
-        // Text that cannot be decoded, for a lone surrogate, cannot be shown to be harmless.
-        Some(b'"') => value.string().is_none_or(|text| matches(&text)),
-        Some(b'{') => {
-            value.object().unwrap_or_default().iter().any(|(_, item)| any_text(item, matches))
-        }
-        Some(b'[') => value.items().unwrap_or_default().iter().any(|item| any_text(item, matches)),
-        _ => matches(value.text()),
     }
 }

@@ -107,7 +107,7 @@ impl Session {
         outcome
     }
 
-    /// The same, for the call that `tool_call` wraps.
+    /// For the call that `tool_call` wraps. Boxed, as the road leads here again.
     pub(super) fn call_wrapped<'a>(
         &'a self,
         inquiry: &'a Inquiry,

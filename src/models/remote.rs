@@ -118,11 +118,7 @@ impl Remote {
     }
 
     fn describe(&self, fault: &Fault) -> String {
-        self.secrets
-            .iter()
-            .fold(format!("the model `{}` {}", self.name, fault.text), |text, secret| {
-                text.replace(secret, "[redacted]")
-            })
+        crate::store::redacted(&format!("the model `{}` {}", self.name, fault.text), &self.secrets)
     }
 
     fn failure(&self, fault: &Fault) -> Failure {

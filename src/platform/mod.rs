@@ -6,3 +6,4 @@ pub mod keeper;
 pub mod pipe;
 pub mod process;
 pub mod shell;
+pub mod watcher;

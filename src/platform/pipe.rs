@@ -55,7 +55,9 @@ pub fn receive_with_ends(
 ) -> io::Result<(usize, Option<[OwnedFd; 2]>)> {
     let mut space = [MaybeUninit::uninit(); TWO_DESCRIPTORS];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
-    let read = recvmsg(socket, &mut [IoSliceMut::new(text)], &mut attached, RecvFlags::empty())?;
+    let read = rustix::io::retry_on_intr(|| {
+        recvmsg(&socket, &mut [IoSliceMut::new(text)], &mut attached, RecvFlags::empty())
+    })?;
     let ends = attached.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut ends) => Some([ends.next()?, ends.next()?]),
         _ => None,

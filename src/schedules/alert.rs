@@ -4,7 +4,7 @@ use super::{Delivery, Schedules, Tick};
 use crate::config::{AlertChannel, Schedule, Template, did_you_mean};
 use crate::hub::{Attachment, Consent, Session};
 use crate::supervisor::{Caller, Origin, Resolver};
-use crate::wire::{Raw, remote};
+use crate::wire::Raw;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -111,7 +111,6 @@ impl Schedules {
         }
     }
 
-    /// Its errors leave out the URL, which is often the key.
     async fn post(
         &self,
         caller: &Caller,
@@ -122,14 +121,8 @@ impl Schedules {
         let references = headers.values().chain([url]).flat_map(Template::references).collect();
         let mut resolver = self.hub.supervisor.resolver(references, caller).await?;
         let url = address(url, &mut resolver)?;
-        let client =
-            remote::client_for(&url, resolver.callers_proxy(&url).and_then(|proxy| proxy.build()))?;
-        let mut request =
-            client.post(url).header("content-type", "application/json").body(facts.to_string());
-        for (name, value) in headers {
-            request = request.header(name, resolver.text(value)?.trim());
-        }
-        let status = request.send().await.map_err(reqwest::Error::without_url)?.status();
+        let request = resolver.client(&url)?.post(url).header("content-type", "application/json");
+        let status = resolver.send(request.body(facts.to_string()), headers).await?;
         ensure!(status.is_success(), "the webhook answered {status}");
         Ok(())
     }

@@ -118,7 +118,7 @@ impl Schedules {
 
     fn save(self: &Arc<Self>, name: &str) -> impl Future<Output = Result<()>> + use<> {
         let (schedules, name) = (self.clone(), name.to_owned());
-        crate::agents::blocking(move || {
+        crate::store::blocking(move || {
             let _alone = schedules.saving.lock();
             let state = schedules.with_state(&name, |state| state.clone())?;
             let saved = document::save(&schedules.path(&name), &state);

@@ -26,7 +26,9 @@ pub fn load(folder: &Path, name: &str) -> Result<Option<StoredResult>> {
 }
 
 pub fn save(folder: &Path, name: &str, result: &StoredResult) -> Result<()> {
-    let path = folder.join(name).with_extension("json");
+    // Otherwise a later save's file would pass for one from before the clock was set back.
+    static SAVING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let (_alone, path) = (SAVING.lock(), folder.join(name).with_extension("json"));
     document::save(&path, result)?;
     let now = path.metadata()?.modified()?;
     let found = std::fs::read_dir(folder)?.flatten();
@@ -42,4 +44,27 @@ pub fn save(folder: &Path, name: &str, result: &StoredResult) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn saves_side_by_side_push_out_only_older_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        for number in 0..MAX_FILES {
+            let old = std::fs::File::create(folder.join(format!("old{number}"))).unwrap();
+            old.set_modified(std::time::UNIX_EPOCH).unwrap();
+        }
+        let result = StoredResult { text: String::new(), structured: None };
+        let names = Vec::from_iter((0..200).map(|number| number.to_string()));
+        std::thread::scope(|scope| {
+            for some in names.chunks(25) {
+                scope.spawn(|| some.iter().for_each(|name| save(folder, name, &result).unwrap()));
+            }
+        });
+        assert!(names.iter().all(|name| load(folder, name).unwrap().is_some()));
+    }
 }

@@ -106,11 +106,11 @@ impl Vault {
     ) -> Result<T> {
         self.index()?;
         let (vault, name) = (self.clone(), Name(name.into(), digest(&self.path.to_string_lossy())));
-        tokio::task::spawn_blocking(move || {
+        super::blocking(move || {
             let _writing = vault.writing.lock();
             work(&vault.path, &name)
         })
-        .await?
+        .await
     }
 }
 

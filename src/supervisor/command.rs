@@ -71,7 +71,7 @@ impl Supervisor {
             Ok(())
         };
         let ((), stdout, stderr) = tokio::try_join!(writing, read(stdout), read(stderr))?;
-        let stderr = secrets.iter().fold(stderr, |text, secret| text.replace(secret, "[redacted]"));
+        let stderr = crate::store::redacted(&stderr, &secrets);
         Ok(Finished { how: tree.exited().await, stdout, stderr })
     }
 }

@@ -44,7 +44,6 @@ pub use link::Link;
 pub use login::{NEEDS_LOGIN, PendingLogin, VAULT_PREFIX};
 pub use resolver::{Resolver, Unset};
 pub use server::Server;
-pub use server_log::SHORTEST_SECRET;
 pub use status::ServerStatus;
 pub use subscription::Subscription;
 pub use tap::Tap;

@@ -2,13 +2,13 @@
 
 use super::launch::{OAuthClient, PARENT_VARIABLE, Target};
 use super::login::{Login, ServerLogin};
-use super::server_log::SHORTEST_SECRET;
 use super::{Caller, Common, Supervisor, env_file};
 use crate::config::{
     CommandSettings, Home, Program, Reference, RemoteSettings, SandboxSettings, Template, digest,
 };
 use crate::platform::{keeper, process::running_executable, shell};
-use crate::wire::remote::{Endpoint, ProxyChoice, is_loopback};
+use crate::store::SHORTEST_SECRET;
+use crate::wire::remote::{Endpoint, ProxyChoice, client_for, is_loopback};
 use anyhow::{Context, Result, anyhow, ensure};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -243,6 +243,22 @@ impl<'a> Resolver<'a> {
             .or(variable("all_proxy"))
             .filter(|_| !is_loopback(url))?;
         Some(ProxyChoice { url: proxy.into(), exceptions: variable("no_proxy").map(String::from) })
+    }
+
+    pub fn client(&self, url: &Url) -> Result<reqwest::Client> {
+        client_for(url, self.callers_proxy(url).and_then(|proxy| proxy.build()))
+    }
+
+    /// Its errors leave out the URL, which is often the key.
+    pub async fn send(
+        &mut self,
+        mut request: reqwest::RequestBuilder,
+        headers: &BTreeMap<String, Template>,
+    ) -> Result<http::StatusCode> {
+        for (name, value) in headers {
+            request = request.header(name, self.text(value)?.trim());
+        }
+        Ok(request.send().await.map_err(reqwest::Error::without_url)?.status())
     }
 
     pub fn text(&mut self, template: &Template) -> Result<String> {

@@ -7,6 +7,7 @@ use super::Catalog;
 use crate::store::document::{self, Document};
 use crate::wire::era::Era;
 use foldhash::HashMap;
+use khabot_kit::folder::children;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -98,7 +99,7 @@ impl Saved {
     }
 
     fn drop_oldest(&self) {
-        let mut files: Vec<_> = entries(&self.folder).collect();
+        let mut files = children(&self.folder);
         if files.len() > MAX_FILES {
             files.sort_by_cached_key(|file| file.metadata().and_then(|data| data.modified()).ok());
             files[..files.len() - MAX_FILES].iter().for_each(|file| _ = fs::remove_file(file));
@@ -108,13 +109,10 @@ impl Saved {
 
 pub fn prune<'a>(root: &Path, in_use: impl Iterator<Item = &'a Saved>) {
     let in_use: foldhash::HashSet<_> = in_use.map(|saved| &saved.folder).collect();
-    for folder in
-        entries(root).filter(|folder| !in_use.contains(folder) && !folder.ends_with(OF_WORKSPACES))
+    for folder in children(root)
+        .into_iter()
+        .filter(|folder| !in_use.contains(folder) && !folder.ends_with(OF_WORKSPACES))
     {
         _ = fs::remove_dir_all(folder);
     }
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

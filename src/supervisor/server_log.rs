@@ -2,7 +2,7 @@
 
 use super::launch::{Launch, Target};
 use super::login::Login;
-use crate::store::LogFile;
+use crate::store::{LogFile, SHORTEST_SECRET, redacted};
 use crate::wire::lines::{Line, LineCodec};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
@@ -14,8 +14,6 @@ use tokio_util::codec::FramedRead;
 const MAX_LINE: usize = 16 << 10;
 /// How many lines of stderr an error quotes, and how much of each.
 const TAIL: (usize, usize) = (8, 300);
-/// Hiding shorter values, such as `true`, would garble the log.
-pub const SHORTEST_SECRET: usize = 6;
 
 pub struct ServerLog {
     file: Arc<LogFile>,
@@ -38,8 +36,6 @@ impl ServerLog {
         secrets
             .extend(Vec::from_iter(escaped.map(|quoted| quoted[1..quoted.len() - 1].to_owned())));
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.dedup();
         Self { secrets, login, ..Self::without_secrets(file) }
     }
 
@@ -49,10 +45,7 @@ impl ServerLog {
 
     pub fn redact(&self, text: &str) -> String {
         let tokens = self.login.as_ref().map(|login| login.tokens_sent()).unwrap_or_default();
-        self.secrets
-            .iter()
-            .chain(&tokens)
-            .fold(text.into(), |text, secret| text.replace(secret, "[redacted]"))
+        redacted(text, self.secrets.iter().chain(&tokens))
     }
 
     pub fn has_secrets(&self) -> bool {

@@ -77,17 +77,6 @@ impl Era {
         if meta.is_empty() { params } else { params.with("_meta", meta) }
     }
 
-    /// Makes a backend's answer valid for a client of this era.
-    pub fn adapt(self, method: &str, outcome: Outcome) -> Outcome {
-        match (self, outcome) {
-            (Self::Modern, Ok(result)) => Ok(completed(method, result)),
-            (Self::Modern, Err(error)) if error.code() == Some(code::RESOURCE_NOT_FOUND) => {
-                Err(error.with("code", Raw::of(&code::INVALID_PARAMS)))
-            }
-            (_, outcome) => outcome,
-        }
-    }
-
     /// Finishes a result that khabot wrote itself.
     pub fn authored(self, method: &str, mut result: Object) -> Raw {
         if self == Self::Modern {
@@ -100,6 +89,17 @@ impl Era {
             }
         }
         result.into()
+    }
+}
+
+/// Makes a backend's answer valid for a modern client.
+pub fn as_modern(method: &str, outcome: Outcome) -> Outcome {
+    match outcome {
+        Ok(result) => Ok(completed(method, result)),
+        Err(error) if error.code() == Some(code::RESOURCE_NOT_FOUND) => {
+            Err(error.with("code", Raw::of(&code::INVALID_PARAMS)))
+        }
+        error => error,
     }
 }
 

@@ -70,6 +70,11 @@ impl Raw {
         if inner.contains('\\') { self.decode().map(Cow::Owned) } else { Some(inner.into()) }
     }
 
+    /// A string's content, or any other value's JSON.
+    pub fn plain(&self) -> Cow<'_, str> {
+        self.string().unwrap_or(self.text().into())
+    }
+
     /// As bytes, a string can be decoded even if it has a lone surrogate.
     pub fn lossy_string(&self) -> Option<String> {
         self.0

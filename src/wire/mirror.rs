@@ -78,7 +78,7 @@ impl Mirrors {
 
     pub(super) fn describe(&self, arguments: Option<&Raw>, headers: &mut HeaderMap) {
         for (header, value) in self.values(arguments) {
-            headers.extend(value.map(|value| (header.clone(), headers::encode(&plain(&value)))));
+            headers.extend(value.map(|value| (header.clone(), headers::encode(&value.plain()))));
         }
     }
 
@@ -88,7 +88,7 @@ impl Mirrors {
             let as_number = sent.and_then(|sent| sent.to_str().ok()?.parse::<f64>().ok());
             match value {
                 Some(value) if as_number.is_some() && value.decode() == as_number => Ok(()),
-                Some(value) => headers::expect(headers, header, &plain(&value)),
+                Some(value) => headers::expect(headers, header, &value.plain()),
                 None if sent.is_none() => Ok(()),
                 None => Err(RpcError::new(
                     code::HEADER_MISMATCH,
@@ -97,8 +97,4 @@ impl Mirrors {
             }
         })
     }
-}
-
-fn plain(value: &Raw) -> std::borrow::Cow<'_, str> {
-    value.string().unwrap_or(value.text().into())
 }

@@ -32,7 +32,7 @@ impl<'a> Scanner<'a> {
 
     /// The text of any one value.
     pub fn value(&mut self) -> Option<&'a str> {
-        let size = plain_string(self.rest).or_else(|| checked_value(self.rest))?;
+        let size = plain(self.rest.as_bytes()).or_else(|| checked_value(self.rest))?;
         let (value, rest) = self.rest.split_at(size);
         self.rest = after_space(rest);
         Some(value)
@@ -96,11 +96,19 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// The size of a short string with no escapes, as keys and names are.
-fn plain_string(text: &str) -> Option<usize> {
-    let inner = text.strip_prefix('"')?.as_bytes();
-    let end = inner.iter().take(SHORT).position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
-    (inner[end] == b'"').then_some(end + 2)
+/// The size of a short string with no escapes or of a counting number, as keys, names and ids are.
+fn plain(text: &[u8]) -> Option<usize> {
+    match &text[..text.len().min(SHORT)] {
+        [b'"', inner @ ..] => {
+            let end = inner.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
+            (inner[end] == b'"').then_some(end + 2)
+        }
+        number @ [b'1'..=b'9', ..] => {
+            let end = number.iter().position(|byte| !byte.is_ascii_digit())?;
+            matches!(number[end], b',' | b'}').then_some(end)
+        }
+        _ => None,
+    }
 }
 
 fn checked_value(text: &str) -> Option<usize> {

@@ -162,9 +162,12 @@ fn a_servers_key_stays_out_of_a_turn_that_is_cut_short() {
 fn a_callers_key_is_redacted_even_if_it_is_short_or_looks_like_a_path() {
     let hub = Hub::new();
     let _model = hub.model(json!([say("Done.")]));
-    let mut run = hub.command(&["run", "Use /K7MDENG/bPxRfi and hunter2, not /usr/bin."]);
+    let mut run =
+        hub.command(&["run", "Use /K7MDENG/bPxRfi, hunter2 and hunter2-Xq9, not /usr/bin."]);
     run.env("AWS_SECRET_ACCESS_KEY", "/K7MDENG/bPxRfi").env("DB_PASSWORD", "hunter2");
+    run.env("LONGER_PASSWORD", "hunter2-Xq9");
     assert!(run.env("SSH_KEY", "/usr/bin").output().unwrap().status.success());
     assert_eq!(hub.files_holding("K7MDENG") + &hub.files_holding("hunter2"), "");
+    assert_eq!(hub.files_holding("Xq9"), "");
     assert_has(hub.files_holding("not /usr/bin"), &["sessions"]);
 }

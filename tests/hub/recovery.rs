@@ -66,12 +66,11 @@ fn the_time_that_a_task_ran_before_a_stop_counts() {
     model.await_requests(1);
     hub.ok(&["stop"]);
     let file = format!("tasks/{id}.jsonl");
-    let begun_long_ago = |line: &str| match line.parse::<Value>().unwrap() {
-        line if line["status"] == "pending" => format!("{line}\n"),
-        line => format!("{}\n", with(line, json!({"at": "2020-01-01T00:00:00Z"}))),
-    };
-    let lines = String::from_iter(hub.read(&file).lines().map(begun_long_ago));
-    std::fs::write(hub.home.join(file), lines).unwrap();
+    let stored = hub.read(&file);
+    let left = stored.rsplit_once(r#""msLeft":"#).unwrap().1.split_once('}').unwrap().0;
+    assert!(left.parse::<u64>().unwrap() < 3_600_000);
+    let all_used = stored.replace(&format!(r#""msLeft":{left}"#), r#""msLeft":1"#);
+    std::fs::write(hub.home.join(file), all_used).unwrap();
     assert_has(hub.task_when(&id, "failed")["error"].to_string(), &["time limit"]);
 }
 

@@ -238,14 +238,14 @@ fn callers_that_differ_in_an_inherited_variable_do_not_share() {
 
 #[test]
 fn an_env_file_can_be_a_pipe_and_has_a_limit() {
-    let hub = Hub::new();
+    let hub = &Hub::new();
     let (pipe, large) = (hub.file("pipe"), hub.file("large"));
     rustix::fs::mkfifoat(rustix::fs::CWD, &*pipe, 0o600.into()).unwrap();
     std::fs::write(&large, "A=b\n".repeat(300_000)).unwrap();
     let server = |file| with(hub.mock("m", "good"), json!({"envFile": file}));
-    hub.servers(json!({"m": server(&pipe), "large": server(&large)}));
+    hub.servers(json!({"m": server(&pipe), "n": server(&pipe), "large": server(&large)}));
     std::thread::scope(|scope| {
-        let call = scope.spawn(|| hub.ok(&["call", "m__env"]));
+        let calls = ["m__env", "n__env"].map(|tool| scope.spawn(move || hub.ok(&["call", tool])));
         let first_writer = std::fs::File::options().write(true).open(&pipe).unwrap();
         // The daemon has opened the pipe, and still answers.
         hub.ok(&["status"]);
@@ -253,7 +253,7 @@ fn an_env_file_can_be_a_pipe_and_has_a_limit() {
         let serving = r#"trap '' PIPE; while :; do echo STAGE=unlocked >"$0"; sleep 0.05; done"#;
         let _manager =
             Process::start(std::process::Command::new("sh").args(["-c", serving, &pipe]));
-        assert_has(call.join().unwrap(), &["unlocked"]);
+        calls.into_iter().for_each(|call| assert_has(call.join().unwrap(), &["unlocked"]));
     });
     assert_has(hub.fails(&["call", "large__env"]), &["larger than 1 MiB"]);
 }

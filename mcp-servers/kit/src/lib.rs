@@ -20,7 +20,7 @@ pub use clip::Clip;
 pub use edit::Replacement;
 pub use group::{Exit, Group};
 pub use markdown::{Markdown, parse_yaml};
-pub use place::Place;
+pub use place::{MAX_UPDATED, Place};
 pub use rmcp::ServerHandler;
 pub use rmcp::model::{CallToolResult, ContentBlock};
 pub use toolbox::{Effect, FIXED_LIST_TTL, Toolbox, definition, server_info, unknown_tool};

@@ -11,7 +11,7 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 /// The largest file that is changed in memory.
-pub(crate) const MAX_UPDATED: u64 = 64 << 20;
+pub const MAX_UPDATED: u64 = 64 << 20;
 
 pub struct Place {
     folder: File,

@@ -4,7 +4,8 @@
 
 use anyhow::{Context, Result, ensure};
 use khabot_kit::{
-    Ask, Call, CallToolResult, Effect, Place, Replacement, ServerHandler, Toolbox, content,
+    Ask, Call, CallToolResult, Effect, MAX_UPDATED, Place, Replacement, ServerHandler, Toolbox,
+    content,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -81,7 +82,7 @@ impl Read {
     fn run(self, memories: &Memories, call: &Call) -> Result<CallToolResult> {
         let file = memories.file(self.agent, call)?;
         let memory = match file.exists() {
-            true => khabot_kit::file::bytes(&file, MAX_SIZE as u64)
+            true => khabot_kit::file::bytes(&file, MAX_UPDATED)
                 .with_context(|| format!("cannot read {}", file.display()))?,
             false => Vec::new(),
         };

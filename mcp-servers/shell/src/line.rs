@@ -98,8 +98,7 @@ impl Line {
         let is_wrapped = !words.is_empty() && WRAPPERS.contains(&program(0));
         self.is_obscure |= is_wrapped && words.len() > MAX_WRAPPING;
         for at in 0..words.len().min(if is_wrapped { MAX_WRAPPING } else { 1 }) {
-            let is_first_operand = || words[1..at].iter().all(|word| precedes_a_command(word));
-            self.is_obscure |= expands(&words[at]) && (at == 0 || is_first_operand());
+            self.is_obscure |= expands(&words[at]) && may_start_a_command(&words[..at]);
             let rest = words[at + 1..].join(" ");
             self.spellings.extend(
                 [&words[at], program(at)].map(|name| format!("{name} {rest}").trim_end().into()),
@@ -116,6 +115,12 @@ impl Line {
             }
         }
     }
+}
+
+/// Whether the word after these may be a program. Any of a wrapper's options may take a value.
+fn may_start_a_command(before: &[String]) -> bool {
+    before.last().is_some_and(|last| ["-exec", "-execdir", "-ok", "-okdir"].contains(&&**last))
+        || before.windows(2).all(|pair| pair[0].starts_with('-') || precedes_a_command(&pair[1]))
 }
 
 /// An option, a variable, a time or another wrapper.
@@ -164,6 +169,8 @@ mod tests {
             "{rm,a}",
             "r[m] a",
             "timeout 5 $x",
+            "sudo -u a $x",
+            "find . -exec $x {} +",
             "time coproc $x",
             "echo ${x:-`rm a`}",
             "echo \"${x:-'$(rm a)'}\"",

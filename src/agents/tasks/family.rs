@@ -9,7 +9,6 @@ use crate::wire::{Object, Raw};
 use anyhow::Result;
 use futures_util::future::{BoxFuture, join_all};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// In the `_meta` of a result that tells of a task: its usage so far.
 pub const SPENT_KEY: &str = "dev.khabot/usage";
@@ -67,6 +66,15 @@ impl Agents {
 }
 
 impl Task {
+    fn tokens_left(&self) -> Option<usize> {
+        self.max_tokens.get().map(|most| most.saturating_sub(self.spent().1.total()))
+    }
+
+    /// Before so many calls run side by side.
+    pub(in crate::agents) fn share_tokens(&self, calls: usize) {
+        *self.share.lock() = self.tokens_left().map(|left| left / calls);
+    }
+
     fn count_child(&self, id: &str, usage: Usage, refused: Vec<Refusal>) {
         let known = self.state.borrow().children.get(id).copied();
         if known.is_none_or(|known| known.total() < usage.total()) {
@@ -112,9 +120,7 @@ impl Mandator for Task {
         Lineage {
             chain: self.order.lineage.chain.iter().cloned().chain([own]).collect(),
             parent: Some(self.id().into()),
-            tokens: self.max_tokens.get().map(|most| {
-                most.saturating_sub(self.spent().1.total()) / self.siblings.load(Relaxed)
-            }),
+            tokens: self.tokens_left().map(|left| left.min(self.share.lock().unwrap_or(left))),
             seconds: self.clock.left().map(|left| left.as_secs() + 1),
             is_unattended: !self.can_ask(),
             ..Lineage::default()

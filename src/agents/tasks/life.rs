@@ -198,6 +198,7 @@ impl Task {
 
     /// One that was waiting stays so, as its file must show that its call has not been approved.
     async fn suspend(&self) {
+        self.spend(0, Default::default());
         if self.status() == Status::Processing {
             self.set_status(Status::Pending, None);
         }

@@ -1,8 +1,9 @@
 //! Takes up the tasks that the last daemon left. Each has a marker, so no other file is read at start.
 
 use super::Task;
-use crate::agents::{Agents, blocking};
+use crate::agents::Agents;
 use crate::platform::files;
+use crate::store::blocking;
 use crate::store::shelf::{Cause, Change, Need, Record, Report, Status};
 use crate::supervisor::{Caller, Origin};
 use crate::wire::Outbox;
@@ -85,21 +86,18 @@ impl Agents {
             return Ok(None);
         }
         let (mut order, mut report, mut crashes) = (None, Report::default(), 0);
-        let mut time_used = Duration::ZERO;
+        let mut time_left = None;
         let (writer, _) = self.tasks.resume(id, |line| {
-            let is_crash = matches!(
-                line.record,
-                Record::Status(Change { status: Status::Pending, error: Some(_), .. })
-            );
-            crashes += usize::from(is_crash);
-            // The note of a crash is the next daemon's, and nothing ran in between.
-            if report.summary.status == Status::Processing && !is_crash {
-                let since = line.at.duration_since(report.summary.updated_at);
-                time_used = time_used.saturating_add(since.try_into().unwrap_or_default());
-            }
             report.take(&line);
-            if let Record::Task(own) = line.record {
-                order = Some(*own);
+            match line.record {
+                Record::Task(own) => order = Some(*own),
+                Record::Status(Change { status: Status::Pending, error: Some(_), .. }) => {
+                    crashes += 1
+                }
+                Record::Spent { ms_left: Some(left), .. } => {
+                    time_left = Some(Duration::from_millis(left))
+                }
+                _ => {}
             }
         })?;
         let Some(order) = order.filter(|_| !report.summary.status.is_over()) else {
@@ -112,7 +110,7 @@ impl Agents {
         let has_crashed = report.summary.status == Status::Processing;
         let (mut task, cut_off) =
             (Task::new(self, order, report.clone(), Arc::default()), Outbox::default());
-        task.time_used = time_used;
+        task.time_left = time_left;
         _ = task.left_as.set(report);
         cut_off.close();
         (*task.ledger.writer.lock(), *task.line.lock()) = (Some(writer), Some(cut_off));

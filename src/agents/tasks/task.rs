@@ -5,10 +5,11 @@ use super::feed::Feed;
 use super::queue::{Queue, Slot};
 use crate::agents::event::Halt;
 use crate::agents::secrets::Secrets;
-use crate::agents::{Agents, Answer, Event, Seat, blocking};
+use crate::agents::{Agents, Answer, Event, Seat};
 use crate::config::{AgentSettings, Environment};
 use crate::hub::Hub;
 use crate::models::tape::Track;
+use crate::store::blocking;
 use crate::store::shelf::{
     Cause, Change, Line, Order, Record, Report, Shelf, Status, Usage, Waiting, Writer, title,
 };
@@ -17,7 +18,7 @@ use crate::telemetry::Span;
 use crate::wire::Outbox;
 use anyhow::Result;
 use parking_lot::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -45,10 +46,10 @@ pub struct Task {
     pub(super) clock: Clock,
     pub(super) span: Mutex<Option<Box<Span>>>,
     pub(super) max_tokens: OnceLock<usize>,
-    /// How many children may be running side by side, and so share its tokens.
-    pub(in crate::agents) siblings: AtomicUsize,
-    /// Under earlier daemons.
-    pub(super) time_used: Duration,
+    /// The most tokens for each child of the calls that now run side by side.
+    pub(super) share: Mutex<Option<usize>>,
+    /// Of its limit, when the last daemon left it.
+    pub(super) time_left: Option<Duration>,
     pub(super) loan: watch::Sender<Option<Arc<Environment>>>,
     /// Calls that run side by side ask one after the other.
     pub(super) asking: tokio::sync::Mutex<()>,
@@ -97,8 +98,8 @@ impl Task {
             clock,
             span,
             max_tokens,
-            siblings: AtomicUsize::new(1),
-            time_used: Duration::ZERO,
+            share: Mutex::default(),
+            time_left: None,
             loan,
             asking,
             reply,
@@ -228,7 +229,8 @@ impl Task {
     pub(super) fn spend(&self, iterations: usize, mut usage: Usage) {
         let before = self.spent();
         usage += before.1;
-        self.note(Record::Spent { iterations: before.0 + iterations, usage });
+        let ms_left = self.clock.left().and_then(|left| left.as_millis().try_into().ok());
+        self.note(Record::Spent { iterations: before.0 + iterations, usage, ms_left });
     }
 
     /// It writes whether or not it is awaited.
@@ -262,13 +264,21 @@ impl Task {
     }
 
     /// A hook has refused its input, which was stored for recovery before that.
-    pub(in crate::agents) async fn forget_input(&self) -> Result<()> {
+    pub(in crate::agents) async fn forget_input(&self, why: &str) {
+        // No later daemon may take it up with no input.
+        self.halt(Cause::Hook, why);
+        _ = std::fs::remove_file(self.hub.home.unfinished_tasks().join(self.id()));
         self.state.send_modify(|report| report.summary.title.clear());
         let ledger = self.ledger.clone();
-        blocking(move || {
+        let rewrite = move || {
             ledger.writer.lock().iter_mut().try_for_each(|file| file.rewrite(Record::drop_input))
-        })
-        .await
+        };
+        self.warn(
+            blocking(rewrite)
+                .await
+                .err()
+                .map(|error| format!("the input is still stored: {error:#}")),
+        );
     }
 
     /// Saves what only a later daemon would need.
@@ -278,7 +288,8 @@ impl Task {
 
     pub(in crate::agents) fn start_clock(&self, limits: &AgentSettings) {
         let inherited = self.order.lineage.seconds.map_or(Duration::MAX, Duration::from_secs);
-        self.clock.start(limits.max_duration.min(inherited).saturating_sub(self.time_used));
+        self.clock
+            .start(limits.max_duration.min(inherited).min(self.time_left.unwrap_or(Duration::MAX)));
         limits
             .max_tokens
             .into_iter()

@@ -1,10 +1,10 @@
 //! The control API's methods that only the dashboard needs.
 
 use super::service::{Service, refusal};
-use crate::agents::blocking;
 use crate::hub::{Attachment, Session};
 use crate::platform::process::tree_memory;
 use crate::store::LogFile;
+use crate::store::blocking;
 use crate::store::shelf::{Message, Report, Status};
 use crate::supervisor::{Caller, Origin};
 use crate::wire::Raw;

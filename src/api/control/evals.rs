@@ -1,8 +1,8 @@
 //! The control API's methods for evals.
 
 use super::service::{Service, refusal};
-use crate::agents::blocking;
 use crate::evals::{Report, history};
+use crate::store::blocking;
 use crate::supervisor::{Caller, Origin};
 use jsonrpsee::core::{RpcResult, async_trait};
 use jsonrpsee::proc_macros::rpc;

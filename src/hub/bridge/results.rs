@@ -1,7 +1,7 @@
 //! Makes a backend's answer one that the client's revision can read. Most need nothing.
 
 use crate::hub::inquiry::Inquiry;
-use crate::wire::era::Era;
+use crate::wire::era::{self, Era};
 use crate::wire::{Object, Outcome, Raw, RpcError, code};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ pub fn failure(text: &str) -> Raw {
 
 pub fn adapt(inquiry: &Inquiry, method: &str, outcome: Outcome) -> Outcome {
     if inquiry.era == Era::Modern {
-        return Era::Modern.adapt(method, outcome);
+        return era::as_modern(method, outcome);
     }
     let revision = inquiry.client.revision;
     let block = |block| known_block(revision, block);

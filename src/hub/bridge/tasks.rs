@@ -90,23 +90,15 @@ impl Session {
             );
         }
         let id = request.params.string("taskId").unwrap_or_default().into_owned();
-        let principal = self.state.lock().caller.principal.clone();
-        if !self.hub.tasks.0.lock().contains_key(&id) {
+        let caller = self.caller();
+        let known = (self.hub.tasks.0.lock().get(&id))
+            .filter(|task| task.principal == caller.principal)
+            .map(|task| (task.backend.clone(), task.own_id.clone(), task.limit));
+        let Some((backend, own_id, limit)) = known else {
             return self.steer_own_task(inquiry, method, &id, &request.params).await;
-        }
-        let (mut call, backend, limit) = {
-            let tasks = self.hub.tasks.0.lock();
-            let task = tasks.get(&id).filter(|task| task.principal == principal);
-            let task = task.ok_or_else(|| {
-                RpcError::invalid_params("there is no such task; it may have ended with its server")
-            })?;
-            let params = request.params.with("taskId", task.own_id.clone());
-            (
-                task.backend.ask_as(inquiry.client.capabilities.clone(), method, params),
-                task.backend.clone(),
-                task.limit,
-            )
         };
+        let params = request.params.with("taskId", own_id);
+        let mut call = backend.ask_as(inquiry.client.capabilities.clone(), method, params);
         let answer = timeout(limit, call.answer())
             .await
             .map_err(|_| RpcError::internal("the task's server does not answer"))?;

@@ -69,9 +69,7 @@ impl Session {
         let (answers, mut unsent) = mpsc::channel::<Raw>(1);
         let _writing = AbortOnDropHandle::new(tokio::spawn(async move {
             while let Some(line) = unsent.recv().await {
-                stdin
-                    .write_all([&line.text().replace(['\n', '\r'], " "), "\n"].concat().as_bytes())
-                    .await?;
+                stdin.write_all([line.text(), "\n"].concat().as_bytes()).await?;
             }
             std::io::Result::Ok(())
         }));

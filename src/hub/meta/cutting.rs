@@ -46,14 +46,14 @@ impl Session {
         let reach =
             if structured.is_some() { " A path also reaches the structured content." } else { "" };
         let structured = structured.or_else(|| json_blocks(&texts));
-        let saving = tokio::task::spawn_blocking(move || {
+        let saving = crate::store::blocking(move || {
             results::save(
                 &folder,
                 &name,
                 &StoredResult { text, structured: structured.and_then(|data| data.decode()) },
             )
         });
-        let rest = match saving.await.map_err(anyhow::Error::from).flatten() {
+        let rest = match saving.await {
             Ok(()) => {
                 format!(
                     "Use read_result with id \"{id}\" and offset {PAGE}, a pattern or a path.{reach}"

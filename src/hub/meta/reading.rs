@@ -32,7 +32,7 @@ impl Session {
                 &arguments,
             )
         };
-        let text = tokio::task::spawn_blocking(read).await.map_err(anyhow::Error::from).flatten();
+        let text = crate::store::blocking(read).await;
         text.map(|text| text_result(&text)).map_err(|error| mistake(format!("{error:#}")))
     }
 }
@@ -48,7 +48,7 @@ fn page(StoredResult { mut text, structured }: StoredResult, arguments: &Object)
             .map(|json| json_path::select(&json, &path));
         let first = outcomes.next().context("the result is not JSON, so it has no paths")?;
         let part = first.or_else(|error| outcomes.find(Result::is_ok).unwrap_or(Err(error)))?;
-        text = part.string().unwrap_or(part.text().into()).into();
+        text = part.plain().into();
     }
     if let Some(pattern) = given("pattern") {
         text = matches(&text, &pattern)?;

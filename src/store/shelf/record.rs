@@ -45,6 +45,9 @@ pub enum Record {
     Spent {
         iterations: usize,
         usage: Usage,
+        /// Of its time limit, if that is running.
+        #[serde(default, rename = "msLeft", skip_serializing_if = "Option::is_none")]
+        ms_left: Option<u64>,
     },
     Child {
         id: String,

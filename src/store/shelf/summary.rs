@@ -109,7 +109,7 @@ impl Summary {
             Record::Status(change) => {
                 (self.status, self.error) = (change.status, change.error.clone())
             }
-            Record::Spent { iterations, usage } => {
+            Record::Spent { iterations, usage, .. } => {
                 self.task.iter_mut().for_each(|task| task.iterations = *iterations);
                 self.usage = *usage;
             }

@@ -178,10 +178,9 @@ impl Peer {
         self.state.lock().closed_because.clone()
     }
 
-    /// Waits for the end of the conversation, and gives its reason.
-    pub async fn closed(&self) -> Arc<str> {
+    /// Waits for the end of the conversation.
+    pub async fn closed(&self) {
         self.closed.cancelled().await;
-        self.closed_because().unwrap_or_default()
     }
 
     /// Takes a frame from a stream that all messages share, and answers on the outbox.
