@@ -117,10 +117,13 @@ impl Line {
     }
 }
 
-/// Whether the word after these may be a program. Any of a wrapper's options may take a value.
+/// Whether the word after these may be a program.
 fn may_start_a_command(before: &[String]) -> bool {
+    let may_take_a_value = |word: &str| {
+        word.starts_with('-') && word.chars().all(|letter| letter.is_alphabetic() || letter == '-')
+    };
     before.last().is_some_and(|last| ["-exec", "-execdir", "-ok", "-okdir"].contains(&&**last))
-        || before.windows(2).all(|pair| pair[0].starts_with('-') || precedes_a_command(&pair[1]))
+        || before.windows(2).all(|pair| may_take_a_value(&pair[0]) || precedes_a_command(&pair[1]))
 }
 
 /// An option, a variable, a time or another wrapper.
