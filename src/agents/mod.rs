@@ -18,7 +18,7 @@ mod servers;
 mod tasks;
 mod turn;
 
-pub use definition::{DEFAULT_AGENT, Source};
+pub use definition::{DEFAULT_AGENT, Definition, Roster, Source};
 pub use event::{Answer, Event};
 pub use output::checked as checked_output;
 pub use prompt::{Prompt, tokens};
@@ -31,7 +31,6 @@ use crate::models::Models;
 use crate::store::shelf::{Job, Mode, Order, Shelf, Subject};
 use crate::supervisor::{Caller, Workspace};
 use anyhow::{Context, Result, anyhow};
-use definition::{Definition, Roster};
 use khabot_kit::Markdown;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -98,7 +97,7 @@ impl Agents {
         self.hub.supervisor.workspace(caller.workspace.as_ref()?)
     }
 
-    fn roster(&self, caller: &Caller) -> Roster {
+    pub fn roster(&self, caller: &Caller) -> Roster {
         Roster::of(&self.hub.home, self.workspace(caller).as_deref())
     }
 
@@ -118,7 +117,7 @@ impl Agents {
     }
 
     /// A token is not told which other agents there are.
-    fn definition(&self, caller: &Caller, name: &str) -> Result<Definition> {
+    pub fn definition(&self, caller: &Caller, name: &str) -> Result<Definition> {
         let found = Roster::find(&self.hub.home, self.workspace(caller).as_deref(), name);
         match self.admission(caller)(found.as_ref().map_or(name, |agent| &agent.name)) {
             true => found,
@@ -177,8 +176,8 @@ impl Agents {
         }
     }
 
-    pub fn heartbeat(&self, caller: &Caller, name: &str) -> Result<String> {
-        let (agent, home) = (self.definition(caller, name)?, &self.hub.home);
+    pub fn heartbeat(&self, agent: &Definition) -> Result<String> {
+        let home = &self.hub.home;
         let missing = || {
             format!(
                 "the agent `{}` has no {HEARTBEAT_FILE}\nhint: write {}",

@@ -13,6 +13,7 @@ use crate::store::document;
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use run::Rosters;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use state::State;
@@ -234,23 +235,30 @@ impl Schedules {
             })?;
             return Err(error);
         }
-        self.inspect(name).await
+        self.inspect(name, &mut Rosters::default()).await
     }
 
     pub async fn reports(self: &Arc<Self>) -> Result<Vec<ScheduleReport>> {
         self.hub.reload();
         self.hub.settings_fault().map_or(Ok(()), |fault| Err(anyhow!(fault)))?;
         let settings = self.hub.supervisor.settings();
-        futures_util::future::try_join_all(settings.schedules.keys().map(|name| self.inspect(name)))
-            .await
+        let (mut reports, mut rosters) = (Vec::new(), Rosters::default());
+        for name in settings.schedules.keys() {
+            reports.push(self.inspect(name, &mut rosters).await?);
+        }
+        Ok(reports)
     }
 
     pub async fn report(self: &Arc<Self>, name: &str) -> Result<ScheduleReport> {
         self.hub.reload();
-        self.inspect(name).await
+        self.inspect(name, &mut Rosters::default()).await
     }
 
-    async fn inspect(self: &Arc<Self>, name: &str) -> Result<ScheduleReport> {
+    async fn inspect(
+        self: &Arc<Self>,
+        name: &str,
+        rosters: &mut Rosters,
+    ) -> Result<ScheduleReport> {
         let schedule = match self.schedule(name) {
             Err(missing) if Objection::of(&missing).is_some() => return Err(missing),
             found => found,
@@ -274,7 +282,7 @@ impl Schedules {
             report.timezone = schedule.zone().iana_name().map(String::from);
             anyhow::Ok(schedule)
         });
-        let checked = async { self.check(&*filled??).await }.await;
+        let checked = async { self.check(&*filled??, rosters).await }.await;
         Ok(ScheduleReport { error: checked.err().map(|error| format!("{error:#}")), ..report })
     }
 }

@@ -1,7 +1,7 @@
 //! One tick, from its task to its verdict. Each step is stored first, so a new daemon can go on.
 
 use super::{Delivery, Schedules, Tick, Verdict};
-use crate::agents::{Submission, Task};
+use crate::agents::{Definition, Roster, Submission, Task};
 use crate::config::Schedule;
 use crate::store::shelf::{Job, Report, Status};
 use crate::supervisor::{Caller, Origin};
@@ -11,6 +11,9 @@ use tokio::sync::oneshot;
 
 const HEARTBEAT_RULE: &str = "If nothing needs attention, answer only HEARTBEAT_OK. Otherwise answer HEARTBEAT_ALERT: and what does.";
 const MAX_MESSAGE: usize = 2000;
+
+/// By workspace, so that a report of many schedules reads each folder of agents once.
+pub(super) type Rosters = foldhash::HashMap<Option<std::path::PathBuf>, Roster>;
 
 impl Schedules {
     pub(super) async fn caller(&self, schedule: &Schedule) -> Result<Caller> {
@@ -34,10 +37,10 @@ impl Schedules {
         Ok(Caller::owner(origin))
     }
 
-    fn job(&self, schedule: &Schedule, caller: &Caller) -> Result<Job> {
+    fn job(&self, schedule: &Schedule, agent: &Definition) -> Result<Job> {
         let mut parts = vec![schedule.input.clone()];
         if schedule.heartbeat {
-            parts.insert(0, self.agents.heartbeat(caller, &schedule.agent)?.trim().into());
+            parts.insert(0, self.agents.heartbeat(agent)?.trim().into());
             parts.push(HEARTBEAT_RULE.into());
         }
         parts.retain(|part| !part.is_empty());
@@ -47,10 +50,11 @@ impl Schedules {
     }
 
     /// Says what would keep a tick from running, or from being heard of.
-    pub(super) async fn check(&self, schedule: &Schedule) -> Result<()> {
+    pub(super) async fn check(&self, schedule: &Schedule, rosters: &mut Rosters) -> Result<()> {
         let caller = self.caller(schedule).await?;
-        self.agents.describe(&caller, &schedule.agent)?;
-        self.job(schedule, &caller)?;
+        let roster =
+            rosters.entry(caller.workspace.clone()).or_insert_with(|| self.agents.roster(&caller));
+        self.job(schedule, &roster.get(&schedule.agent)?)?;
         self.check_channel(schedule, &caller).await
     }
 
@@ -64,7 +68,7 @@ impl Schedules {
         // The key finds the task again if the daemon dies before its id is stored.
         let job = Job {
             key: Some(format!("tick {} of {name} at {}", tick.number, tick.at)),
-            ..self.job(&schedule, &caller)?
+            ..self.job(&schedule, &self.agents.definition(&caller, &schedule.agent)?)?
         };
         self.agents
             .submit(
