@@ -45,7 +45,9 @@ pub fn line(input: &[u8]) -> Option<()> {
     let context = format!("{text:?} ran {ran:?}, seen as {:?} {:?}", line.spellings, line.plain);
     let expands =
         text.contains(['$', '`', '*', '?', '[', '{']) || text.contains("<(") || text.contains("<<");
-    for [program, command] in ran.iter().filter(|_| !line.is_obscure) {
+    // `[` only tests, and the grammar takes it for syntax.
+    for [program, command] in ran.iter().filter(|[program, _]| !line.is_obscure && program != &"[")
+    {
         let is_seen = |spelling: &String| match expands {
             true => spelling.starts_with(program.trim_end()),
             false => spelling == command.trim_end(),

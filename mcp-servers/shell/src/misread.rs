@@ -4,6 +4,8 @@ use tree_sitter::Node;
 
 /// What is in these starts no command, or one that the tree has.
 const INERT: [&str; 8] = ["ansi_c_string", "raw_string", "`", "$`", "$(", "$((", "<(", ">("];
+/// One that the grammar takes for a program hides the command after it.
+const KEYWORDS: &str = "! { [[ case coproc do elif else for function if select then until while";
 
 pub fn is_misread(node: Node, text: &str) -> bool {
     let (own, kind) = (&text[node.byte_range()], node.kind());
@@ -15,6 +17,7 @@ pub fn is_misread(node: Node, text: &str) -> bool {
     };
     match kind {
         _ if INERT.contains(&kind) => false,
+        "command_name" if KEYWORDS.split(' ').any(|keyword| keyword == own) => true,
         "comment" => !starts_a_word(),
         "file_descriptor" => !(starts_a_word() && is_number(own)),
         "heredoc_body" | "heredoc_content" if is_quoted(node, text) => false,
@@ -27,7 +30,11 @@ pub fn is_misread(node: Node, text: &str) -> bool {
             gaps.iter().any(|gap| unbroken(gap).contains('\n'))
                 || children.windows(2).any(is_one_word)
         }
-        "negated_command" | "test_command" => own.starts_with(['!', '[']) && gaps[1].is_empty(),
+        // To bash `[` is a plain command, which these end.
+        "test_command" if !own.starts_with("[[") && own.contains(['\n', ';', '&', '|']) => true,
+        "negated_command" | "test_command" | "compound_statement" => {
+            own.starts_with(['!', '[', '{']) && gaps[1].is_empty()
+        }
         "simple_expansion" | "translated_string" => {
             own.contains(char::is_whitespace)
                 && node.parent().is_some_and(|it| !["string", "heredoc_body"].contains(&it.kind()))
@@ -60,11 +67,10 @@ fn unbroken(text: &str) -> String {
     text.replace("\\\n", "")
 }
 
-/// The grammar also skips `\r`, an escaped space, and a `\` that carries a word over a line end.
+/// The grammar also skips `\r`, an escaped space, and a `\` that ends a line right after a word.
 fn parts_words(gap: &str, kind: &str) -> bool {
-    let unbroken = unbroken(gap);
-    match unbroken.trim_matches([' ', '\t', '\n']) {
-        "" => gap.is_empty() || !unbroken.is_empty() || ["list", "pipeline"].contains(&kind),
+    match unbroken(gap).trim_matches([' ', '\t', '\n']) {
+        "" => !gap.starts_with('\\') || ["list", "pipeline"].contains(&kind),
         // It loses the dash of `python - <<END`, which is no command.
         lost => lost == "-" && kind == "redirected_statement",
     }
