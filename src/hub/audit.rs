@@ -132,7 +132,7 @@ impl<'a> Record<'a> {
         let tracer = &session.hub.tracer;
         let mut record = Self {
             session,
-            caller: session.state.lock().caller.clone(),
+            caller: session.caller(),
             client: &inquiry.client,
             span: tracer
                 .is_on()

@@ -1,6 +1,7 @@
 //! A task's way from the queue to its end.
 
 use super::Task;
+use super::recovery::forget_marker;
 use crate::agents::event::Halt;
 use crate::agents::turn::Turn;
 use crate::agents::{Agents, Event};
@@ -127,7 +128,7 @@ impl Agents {
 
     fn let_go(&self, task: &Task) {
         if task.status() != Status::Finished || task.ledger.unsaved.lock().is_empty() {
-            self.forget_marker(task.id());
+            forget_marker(&self.hub.home, task.id());
         }
         task.ledger.writer.lock().take();
         self.live.lock().remove(task.id());
@@ -160,7 +161,7 @@ impl Agents {
             self.let_go(task);
         } else if status != Status::Finished {
             // The next daemon finds an answer in the session, but would go on with any other task.
-            self.forget_marker(task.id());
+            forget_marker(&self.hub.home, task.id());
         }
         self.inform_parent(task);
         task.tell(Event::Done(task.report().into()));

@@ -2,6 +2,7 @@
 
 use super::Task;
 use crate::agents::Agents;
+use crate::config::Home;
 use crate::platform::files;
 use crate::store::blocking;
 use crate::store::shelf::{Cause, Change, Need, Record, Report, Status};
@@ -13,6 +14,10 @@ use std::time::Duration;
 
 /// It may be this task that brings the daemon down.
 const MAX_CRASHES: usize = 5;
+
+pub(super) fn forget_marker(home: &Home, id: &str) {
+    _ = std::fs::remove_file(home.unfinished_tasks().join(id));
+}
 
 impl Task {
     pub(super) fn is_recovered(&self) -> bool {
@@ -48,10 +53,6 @@ impl Agents {
         task.save(true).await
     }
 
-    pub(super) fn forget_marker(&self, id: &str) {
-        _ = std::fs::remove_file(self.hub.home.unfinished_tasks().join(id));
-    }
-
     /// `caller_of` gives None for a token that is no longer valid.
     pub fn recover(self: &Arc<Self>, caller_of: impl Fn(&str) -> Option<Caller>) {
         let mut tasks = Vec::new();
@@ -59,7 +60,7 @@ impl Agents {
             let id = marker.file_name().unwrap_or_default().to_string_lossy();
             match self.reopen(&id) {
                 Ok(Some(task)) => tasks.push(task),
-                Ok(None) => self.forget_marker(&id),
+                Ok(None) => forget_marker(&self.hub.home, &id),
                 Err(error) => tracing::error!("cannot take up task {id}: {error:#}"),
             }
         }

@@ -3,6 +3,7 @@
 use super::clock::Clock;
 use super::feed::Feed;
 use super::queue::{Queue, Slot};
+use super::recovery::forget_marker;
 use crate::agents::event::Halt;
 use crate::agents::secrets::Secrets;
 use crate::agents::{Agents, Answer, Event, Seat};
@@ -267,7 +268,7 @@ impl Task {
     pub(in crate::agents) async fn forget_input(&self, why: &str) {
         // No later daemon may take it up with no input.
         self.halt(Cause::Hook, why);
-        _ = std::fs::remove_file(self.hub.home.unfinished_tasks().join(self.id()));
+        forget_marker(&self.hub.home, self.id());
         self.state.send_modify(|report| report.summary.title.clear());
         let ledger = self.ledger.clone();
         let rewrite = move || {

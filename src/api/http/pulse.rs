@@ -1,4 +1,4 @@
-//! One timer for all that a connection waits for. A timer for each request costs a twentieth of a call.
+//! One timer for all that a connection waits for. Setting one for each request slows a call.
 
 use std::future::poll_fn;
 use std::pin::pin;
